@@ -1,0 +1,1 @@
+"""What a site runs: the `insitu` command and its daemon."""

@@ -1,0 +1,50 @@
+"""What tests and benchmarks share: the data, and the installed commands."""
+
+import fcntl
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = Path(os.environ.get("INSITU_SHARED", ROOT.parent / "shared")).resolve()
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "insitu-tests"
+BIN = Path(sys.executable).parent
+
+
+def pe_corpus():
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "corpus.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        tool = SHARED / "tools" / "get-pe-corpus"
+        subprocess.run([sys.executable, tool, CACHE / "corpus"], check=True)
+    return CACHE / "corpus"
+
+
+def run(command, *arguments, expect=0, **options):
+    """Run an installed command and check its exit code (one, several, or None for any)."""
+    done = subprocess.run(
+        [BIN / command, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        **options,
+    )
+    allowed = (expect,) if isinstance(expect, int) else expect
+    assert allowed is None or done.returncode in allowed, (done.stdout, done.stderr)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert "Error: Unexpected" not in done.stderr, done.stderr
+    return done
+
+
+def vendor(*arguments, **options):
+    return run("insitu-vendor", *arguments, **options)
+
+
+def insitu(home, *arguments, **options):
+    return run("insitu", "--home", home, *arguments, **options)
+
+
+def json_lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]

@@ -1,0 +1,1 @@
+"""What the vendor ships and runs: the `insitu-vendor` command."""

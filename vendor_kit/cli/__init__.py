@@ -1,0 +1,1 @@
+"""The `insitu-vendor` command, and the terminal plumbing that both commands share."""

@@ -1,0 +1,71 @@
+"""Assemble a command from its modules, and turn its failures into advice."""
+
+import os
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import NoReturn
+
+import typer
+
+from vendor_kit.cli.terminal import note
+from vendor_kit.errors import InsituError
+
+
+def application(commands: ModuleType, summary: str) -> typer.Typer:
+    app = typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        app.add_typer(import_module(module.name).app)
+    return app
+
+
+def print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"insitu {version('insitu')}")
+        raise typer.Exit
+
+
+def run(app: typer.Typer) -> None:
+    # OpenMP's idle threads spin by default, which ruins training on a busy host.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except Exception as error:
+        if os.environ.get("INSITU_TRACEBACK"):
+            raise
+        _fail(_explained(error))
+
+
+def _explained(error: Exception) -> InsituError:
+    if isinstance(error, InsituError):
+        return error
+    if isinstance(error, OSError) and "libgomp" in str(error):
+        return InsituError("LightGBM needs libgomp.so.1.", "Install the package libgomp1.")
+    if isinstance(error, OSError) and error.strerror:
+        where = f"{error.filename2 or error.filename}: " if error.filename else ""
+        return InsituError(
+            f"{where}{error.strerror}.", "Check the path, its permissions and the disk's free space."
+        )
+    if isinstance(error, MemoryError):
+        return InsituError("Out of memory.", "Free some, or use a smaller input.")
+    return InsituError(
+        f"Unexpected {type(error).__name__}: {error}",
+        "This is a fault in insitu. Run again with INSITU_TRACEBACK=1 and report the output.",
+    )
+
+
+def _fail(error: InsituError) -> NoReturn:
+    note(f"Error: {error.cause}")
+    note(error.remedy)
+    sys.exit(2)

@@ -1,0 +1,1 @@
+"""One module per group of commands. Each has an `app`, and imports heavy libraries late."""

@@ -1,0 +1,77 @@
+"""What commands print: results on stdout; progress and notes on stderr."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from vendor_kit.progress import Progress, silent
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
+
+
+def printable(text: object) -> str:
+    """Spell out control characters and stray bytes, so a file's name cannot drive a terminal."""
+    plain = str(text)
+    if plain.isprintable():
+        return plain
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain)
+
+
+def say(line: object = "") -> None:
+    print(printable(line))
+
+
+def note(line: object) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    """Print one line. Records and dates may stand anywhere in `value`."""
+    print(json.dumps(value, default=_jsonable, allow_nan=False))
+
+
+def _jsonable(value: object) -> object:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, inf_nan_mode="null")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Align columns without wrapping or cutting, so hashes and paths can be copied."""
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Show one bar for the current step, if someone is watching."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import console, progress
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def report(step: str, done: int, total: int | None) -> None:
+            if step not in tasks:
+                while tasks:
+                    bar.remove_task(tasks.popitem()[1])
+                tasks[step] = bar.add_task(printable(step), total=total)
+            bar.update(tasks[step], completed=done, total=total)
+
+        yield report

@@ -1,0 +1,1 @@
+"""Conformal evaluation, the online pool, and time-aware evaluation."""

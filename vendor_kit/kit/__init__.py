@@ -1,0 +1,1 @@
+"""The signed kit: keys, splitting, building, and the file itself."""

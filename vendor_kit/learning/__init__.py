@@ -1,0 +1,1 @@
+"""Blend, harden, train and threshold: arrays in, model out."""

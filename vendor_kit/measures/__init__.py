@@ -1,0 +1,1 @@
+"""Efficacy, diversity and the gate: verdicts in, figures out."""

@@ -1,0 +1,1 @@
+"""Tables of feature rows, and the files they come from."""
