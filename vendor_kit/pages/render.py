@@ -1,0 +1,47 @@
+"""Fill a template that extends `base.html`."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+_HERE = Path(__file__).parent
+
+
+def render_page(template: Path, title: str, **context: object) -> bytes:
+    """Return the whole page as UTF-8. Every value is escaped, and a missing one is an error."""
+    environment = Environment(
+        loader=FileSystemLoader([template.parent, _HERE]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=_percent, decimal=_decimal, thousands=_thousands)
+    style = (_HERE / "page.css").read_text(encoding="utf-8")
+    page = environment.get_template(template.name).render(
+        title=title,
+        style=Markup(style),
+        style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        **context,
+    )
+    # A file's name may hold bytes that are not UTF-8.
+    return page.encode("utf-8", "backslashreplace")
+
+
+def _percent(share: float | None, places: int = 1) -> str:
+    return _number(share, f".{places}%")
+
+
+def _decimal(value: float | None, places: int = 3) -> str:
+    return _number(value, f".{places}f")
+
+
+def _thousands(count: int | None) -> str:
+    return _number(count, ",")
+
+
+def _number(value: float | None, form: str) -> str:
+    return "n/a" if value is None or value != value else format(value, form)
