@@ -1,0 +1,181 @@
+"""Parquet files and sheets as batches of Arrow columns, before any cell is judged."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from vendor_kit.errors import InsituError
+from vendor_kit.tables.sheet import Row, Sheet, from_text, open_sheets
+
+DESCRIPTIVE = ("label", "sha256", "seen", "family", "path")
+# What `insitu score` adds: never features, and never labels.
+RESERVED = ("score", "malicious")
+
+BATCH_CELLS = 1 << 23
+MAX_BATCH_ROWS = 1 << 16
+MAX_COLUMNS = 100_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """The columns that were asked for, text first, and the number of each row."""
+
+    cells: pa.RecordBatch
+    numbers: Sequence[int]
+    decimal_comma: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """`blocks` takes the positions in `header` of the text columns and the numeric ones."""
+
+    name: str
+    header: tuple[str, ...]
+    blocks: Callable[[list[int], list[int]], Iterator[Block]]
+    is_sheet: bool
+
+
+def column_key(name: str) -> str:
+    return name.strip().lower()
+
+
+def batch_rows(width: int) -> int:
+    return min(MAX_BATCH_ROWS, max(1, BATCH_CELLS // max(1, width)))
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(4) == b"PAR1"
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    try:
+        if is_parquet(path):
+            import pyarrow.parquet as pq
+
+            with path.open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
+                header = tuple(file.schema_arrow.names)
+                yield Source(str(path), header, partial(_parquet_blocks, file), False)
+        else:
+            with open_sheets(path) as sheets:
+                if len(sheets) > 1:
+                    raise InsituError(
+                        f"{path} has {len(sheets)} sheets.", "Save the one with the table as CSV."
+                    )
+                yield sheet_source(sheets[0])
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise InsituError(
+            f"{path} is damaged or cut short: {str(error).strip()[:200]}",
+            "Copy or export it again.",
+        ) from error
+
+
+def _parquet_blocks(
+    file: "pa.parquet.ParquetFile", text: list[int], numeric: list[int]
+) -> Iterator[Block]:
+    header = file.schema_arrow.names
+    names = [header[position] for position in text + numeric]
+    first = 1
+    for batch in file.iter_batches(batch_rows(len(names)), columns=names, use_threads=False):
+        yield Block(batch.select(names), range(first, first + len(batch)))
+        first += len(batch)
+
+
+def sheet_source(sheet: Sheet) -> Source:
+    position = _header_position(sheet)
+    header = tuple(map(from_text, sheet.cells(sheet.head[position])))
+    if len(header) > MAX_COLUMNS:
+        raise InsituError(
+            f"{sheet.name} has more than {MAX_COLUMNS:,} columns.", "Save it one row a line."
+        )
+    return Source(sheet.name, header, partial(_sheet_blocks, sheet, position, header), True)
+
+
+def _header_position(sheet: Sheet) -> int:
+    """Pass over titles and export details, which are narrower than the table."""
+    rows = [[column_key(cell) for cell in sheet.cells(row) if cell] for row in sheet.head]
+    widest = max(map(len, rows))
+    for position, cells in enumerate(rows):
+        if 2 * len(cells) > widest and not {"label", "sha256"}.isdisjoint(cells):
+            return position
+    # The header lacks a cell where pandas or R wrote its index.
+    full = (p for p, cells in enumerate(rows) if len(cells) >= max(widest - 1, min(widest, 2)))
+    return next(full)
+
+
+def _sheet_blocks(
+    sheet: Sheet, position: int, header: tuple[str, ...], text: list[int], numeric: list[int]
+) -> Iterator[Block]:
+    from pyarrow import csv as arrow_csv
+
+    names = [str(column) for column in range(len(header))]
+    wanted = [names[column] for column in text + numeric]
+    as_strings = dict.fromkeys(wanted, pa.string())
+    as_numbers = as_strings | {names[column]: pa.float32() for column in numeric}
+    decimal_comma = None
+
+    def parse(content: bytes, types: dict[str, pa.DataType]) -> pa.RecordBatch:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(content),
+            arrow_csv.ReadOptions(column_names=names, block_size=len(content), use_threads=False),
+            arrow_csv.ParseOptions(delimiter=sheet.separator, newlines_in_values=True),
+            arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=wanted,
+                null_values=[],
+                decimal_point="," if decimal_comma else ".",
+            ),
+        )
+        return table.combine_chunks().to_batches()[0]
+
+    rows = sheet.rows_from(position + 1)
+    while chunk := list(islice(rows, batch_rows(4 * len(header)))):
+        lines = "".join(_regular(sheet, row, len(header)) for row in chunk)
+        if decimal_comma is None:
+            decimal_comma = _has_decimal_comma(lines, sheet.separator)
+        content = lines.encode()
+        try:
+            cells = parse(content, as_numbers)
+        except pa.ArrowInvalid:
+            cells = parse(content, as_strings)  # So that the bad cell can be named.
+        yield Block(cells, [number for number, _ in chunk], decimal_comma)
+
+
+def _regular(sheet: Sheet, row: Row, width: int) -> str:
+    """Give a row as Arrow needs it: as wide as the header, with no space before a quote."""
+    number, line = row
+    if line.count(sheet.separator) == width - 1 and ('"' not in line or ' "' not in line):
+        return line
+    cells = sheet.cells(row)
+    if any(cells[width:]):
+        raise InsituError(
+            f"{sheet.name}, row {number}: {len(cells)} cells, but the header has {width}.",
+            "Quote any cell that holds the separator, and name every column.",
+        )
+    text = io.StringIO()
+    csv.writer(text, delimiter=sheet.separator).writerow((cells + [""] * width)[:width])
+    return text.getvalue()
+
+
+def _has_decimal_comma(lines: str, separator: str) -> bool:
+    """Look for a number such as 6,5. One like 1,234 proves nothing: it may be a thousand."""
+    if "," not in lines:
+        return False
+    if separator == ",":
+        before, after = r'(?:^|[,\n])"', r'"(?:[,\r\n]|$)'
+    else:
+        edge = f'{re.escape(separator)}"\r\n'
+        before, after = f"(?:^|[{edge}]) *", f" *(?:[{edge}]|$)"
+    number = r"-?(?![1-9]\d{0,2},\d{3}(?![\deE]))\d+,\d+(?:[eE][+-]?\d+)?"
+    return re.search(before + number + after, lines[: 1 << 19]) is not None
