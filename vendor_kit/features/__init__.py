@@ -1,1 +1,1 @@
-"""Bytes to raw record to vector, in the EMBER version 3 format."""
+"""From a file's bytes to the 2,568 values of the EMBER version 3 format."""
