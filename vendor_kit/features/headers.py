@@ -1,0 +1,131 @@
+"""The parts of the raw record that come from the headers and the section table."""
+
+import struct
+from functools import lru_cache
+from typing import Any
+
+import pefile
+
+from vendor_kit.features.columns import (
+    COFF_FIELDS,
+    DIRECTORIES,
+    DLL_FLAGS,
+    DOS_FIELDS,
+    FILE_FLAGS,
+    OPTIONAL_FIELDS,
+)
+from vendor_kit.features.contents import Contents
+
+_COFF_SOURCES = (
+    "TimeDateStamp NumberOfSections NumberOfSymbols SizeOfOptionalHeader PointerToSymbolTable"
+)
+_OPTIONAL_SOURCES = """MajorImageVersion MinorImageVersion MajorLinkerVersion MinorLinkerVersion
+    MajorOperatingSystemVersion MinorOperatingSystemVersion MajorSubsystemVersion
+    MinorSubsystemVersion SizeOfCode SizeOfHeaders SizeOfImage SizeOfInitializedData
+    SizeOfUninitializedData SizeOfStackReserve SizeOfStackCommit SizeOfHeapReserve SizeOfHeapCommit
+    AddressOfEntryPoint BaseOfCode ImageBase SectionAlignment CheckSum NumberOfRvaAndSizes"""
+_COFF = dict(zip(COFF_FIELDS, _COFF_SOURCES.split(), strict=True))
+_OPTIONAL = dict(zip(OPTIONAL_FIELDS, _OPTIONAL_SOURCES.split(), strict=True))
+_SECURITY = DIRECTORIES.index("SECURITY")
+_SECTION_PLACE = struct.Struct("<16xII16x")  # size, offset
+
+
+def describe_header(pe: pefile.PE) -> dict[str, Any]:
+    coff, optional = vars(pe.FILE_HEADER), vars(pe.OPTIONAL_HEADER)
+    return {
+        "coff": {
+            **{key: coff[source] for key, source in _COFF.items()},
+            "machine": pefile.MACHINE_TYPE.get(coff["Machine"], "IMAGE_FILE_MACHINE_UNKNOWN"),
+            "characteristics": [flag for flag in FILE_FLAGS if coff[f"IMAGE_FILE_{flag}"]],
+        },
+        "optional": {
+            **{key: optional[source] for key, source in _OPTIONAL.items()},
+            "magic": optional["Magic"],
+            "base_of_data": 0,  # the format never fills it in
+            "subsystem": pefile.SUBSYSTEM_TYPE.get(
+                optional["Subsystem"], "IMAGE_SUBSYSTEM_UNKNOWN"
+            ),
+            "dll_characteristics": [
+                flag for flag in DLL_FLAGS if optional[f"IMAGE_DLLCHARACTERISTICS_{flag}"]
+            ],
+        },
+        "dos": {key: getattr(pe.DOS_HEADER, key) for key in DOS_FIELDS},
+    }
+
+
+def describe_directories(pe: pefile.PE, has_relocations: bool) -> list[dict[str, Any]]:
+    return [
+        {"has_relocs": int(has_relocations), "has_dynamic_relocs": int(pe.has_dynamic_relocs())},
+        *(
+            {"name": name, "size": entry.Size, "virtual_address": entry.VirtualAddress}
+            for name, entry in zip(DIRECTORIES, pe.OPTIONAL_HEADER.DATA_DIRECTORY, strict=False)
+        ),
+    ]
+
+
+def describe_sections(pe: pefile.PE, contents: Contents, file_size: int) -> dict[str, Any]:
+    overlay_start = pe.get_overlay_data_start_offset()
+    overlay_size = 0 if overlay_start is None else file_size - overlay_start
+    return {
+        "entry": _entry_section(pe),
+        "sections": [_describe_section(section, contents, file_size) for section in pe.sections],
+        "overlay": {
+            "size": overlay_size,
+            "size_ratio": overlay_size / file_size,
+            "entropy": contents.entropy_between(file_size - overlay_size, file_size),
+        },
+    }
+
+
+def _describe_section(
+    section: pefile.SectionStructure, contents: Contents, file_size: int
+) -> dict[str, Any]:
+    start, size = section.get_PointerToRawData_adj(), section.SizeOfRawData
+    return {
+        "name": _name(section),
+        "size": size,
+        "entropy": contents.entropy_between(start, start + size),
+        "vsize": section.Misc_VirtualSize,
+        "size_ratio": size / file_size,
+        "vsize_ratio": size / max(section.Misc_VirtualSize, 1),
+        "props": list(_flag_names(section.Characteristics)),
+    }
+
+
+def _entry_section(pe: pefile.PE) -> str:
+    entry = pe.OPTIONAL_HEADER.AddressOfEntryPoint
+    holders = [section for section in pe.sections if section.contains_rva(entry)]
+    executable = [section for section in pe.sections if section.IMAGE_SCN_MEM_EXECUTE]
+    return next(filter(None, map(_name, holders[-1:] + executable)), "")
+
+
+def _name(section: pefile.SectionStructure) -> str:
+    return str(section.Name.strip(b"\0").decode(errors="ignore").lower())
+
+
+@lru_cache(maxsize=256)
+def _flag_names(flags: int) -> tuple[str, ...]:
+    return tuple(
+        name.removeprefix("IMAGE_SCN_")
+        for name, mask in pefile.section_characteristics
+        if flags & mask
+    )
+
+
+def certificate_table(pe: pefile.PE) -> tuple[int, int]:
+    """Its offset in the file and its size."""
+    entries = pe.OPTIONAL_HEADER.DATA_DIRECTORY
+    if len(entries) <= _SECURITY:
+        return 0, 0
+    return entries[_SECURITY].VirtualAddress, entries[_SECURITY].Size
+
+
+def is_cut(pe: pefile.PE, data: bytes) -> bool:
+    """Whether the section table, a section or the certificates run past the end of the file."""
+    # pefile drops the sections that it dislikes most, so read the table itself.
+    start = pe.OPTIONAL_HEADER.get_file_offset() + pe.FILE_HEADER.SizeOfOptionalHeader
+    stop = start + pe.FILE_HEADER.NumberOfSections * _SECTION_PLACE.size
+    if stop > len(data):
+        return True
+    places = [*_SECTION_PLACE.iter_unpack(data[start:stop]), certificate_table(pe)]
+    return any(all(place) and sum(place) > len(data) for place in places)

@@ -1,0 +1,104 @@
+"""The first step: from bytes to a raw record, in the form of the EMBER2024 data set."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pefile
+
+from vendor_kit.features import headers
+from vendor_kit.features.authenticode import describe_signatures
+from vendor_kit.features.columns import WARNINGS
+from vendor_kit.features.contents import Contents, entropy
+from vendor_kit.features.directories import read_directories
+from vendor_kit.features.strings import describe_strings
+
+RawRecord = dict[str, Any]
+
+_LONGEST_FIRST = sorted(WARNINGS, key=len, reverse=True)
+_ENDINGS = tuple(entry[3:] for entry in _LONGEST_FIRST if entry.startswith("..."))
+_BEGINNINGS = tuple(entry[:-3] for entry in _LONGEST_FIRST if not entry.startswith("..."))
+
+
+@dataclass(frozen=True)
+class Survey:
+    record: RawRecord
+    cut: bool
+    error: str | None
+
+
+class _Parser(pefile.PE):  # type: ignore[misc]
+    def close(self) -> None:
+        """There is no file to close, and pefile would run a full garbage collection."""
+
+
+def raw_record(data: bytes) -> RawRecord:
+    """If pefile cannot parse the file, the groups from `header` on are empty."""
+    return survey(data).record
+
+
+def survey(data: bytes) -> Survey:
+    contents = Contents(data)
+    structure, cut, error = _unparsed(), False, None
+    pe = _Parser.__new__(_Parser)
+    try:
+        pe.__init__(data=data, fast_load=True)
+        structure, cut = _structure(pe, data, contents), headers.is_cut(pe, data)
+    except pefile.PEFormatError as rejection:
+        error = f"Not a valid PE file: {str(rejection.value).rstrip('.')}"
+    except MemoryError:
+        raise
+    except Exception as fault:  # pefile's own bugs raise anything
+        error = f"The parser failed with {type(fault).__name__}: {fault}"
+    finally:
+        vars(pe).clear()  # its reference cycles would keep the file in memory
+    record = {
+        "general": {
+            "size": len(data),
+            "entropy": entropy(contents.histogram),
+            "is_pe": int(error is None),
+            "start_bytes": list(data[:4].ljust(4, b"\0")),
+        },
+        "histogram": contents.histogram.tolist(),
+        "byteentropy": contents.byte_entropy.ravel().tolist(),
+        "strings": describe_strings(data),
+        **structure,
+    }
+    return Survey(record, cut, error)
+
+
+def _unparsed() -> RawRecord:
+    return {
+        **{group: {} for group in ("header", "section", "imports", "authenticode")},
+        **{group: [] for group in ("exports", "datadirectories", "richheader", "pefilewarnings")},
+    }
+
+
+def _structure(pe: pefile.PE, data: bytes, contents: Contents) -> RawRecord:
+    directories = read_directories(pe, data)
+    rich = pe.parse_rich_header()
+    warnings = {*pe.get_warnings(), *directories.warnings}
+    # pefile counts bytes only in a full load.
+    if contents.histogram[0] / len(data) > 0.5 or contents.histogram[1:].max() / len(data) > 0.15:
+        warnings.add("Byte 0x")
+    return {
+        "header": headers.describe_header(pe),
+        "section": headers.describe_sections(pe, contents, len(data)),
+        "imports": directories.imports,
+        "exports": directories.exports,
+        "datadirectories": headers.describe_directories(pe, directories.has_relocations),
+        "richheader": rich["values"] if rich else [],
+        "authenticode": describe_signatures(pe, data),
+        "pefilewarnings": listed_warnings(warnings),
+    }
+
+
+def listed_warnings(warnings: Iterable[str]) -> list[str]:
+    """The entries of the format's list that these warnings match."""
+    entries = set()
+    for warning in warnings:
+        if warning.endswith(_ENDINGS):
+            entries.add("..." + next(filter(warning.endswith, _ENDINGS)))
+        elif warning.startswith(_BEGINNINGS):
+            entries.add(next(filter(warning.startswith, _BEGINNINGS)) + "...")
+    return sorted(entries)
