@@ -15,9 +15,11 @@ from vendor_kit.features.strings import describe_strings
 
 RawRecord = dict[str, Any]
 
-_LONGEST_FIRST = sorted(WARNINGS, key=len, reverse=True)
-_ENDINGS = tuple(entry[3:] for entry in _LONGEST_FIRST if entry.startswith("..."))
-_BEGINNINGS = tuple(entry[:-3] for entry in _LONGEST_FIRST if not entry.startswith("..."))
+# Where two entries match, thrember's choice depends on its hash seed. Ours is the shorter ending,
+# as in the reference vectors, and the longer beginning.
+_BY_LENGTH = sorted(WARNINGS, key=len)
+_ENDINGS = tuple(entry[3:] for entry in _BY_LENGTH if entry.startswith("..."))
+_BEGINNINGS = tuple(entry[:-3] for entry in reversed(_BY_LENGTH) if entry.endswith("..."))
 
 
 @dataclass(frozen=True)
