@@ -19,6 +19,12 @@ _SPELLINGS = {
         "denylist, block and remediate, alert and block"
     ),
 }
+_UNDECIDED = (
+    "suspicious, suspect, unknown, undetermined, inconclusive, unsure, maybe, pending, assess, "
+    "triage, pua, pup, potentially unwanted, unwanted software, grayware, greyware, adware, "
+    "riskware, hacktool, benign positive, informational expected activity, likely benign, "
+    "likely malicious, probably benign, probably malicious"
+)
 _NUMBER = re.compile(r"([01])(?:[.,]0*)?(?:e[+-]?0+)?", re.IGNORECASE)
 _JOINERS = re.compile(r"\s+|(?<=[^\W\d])[-_‐‑–](?=\w)")  # noqa: RUF001
 
@@ -32,6 +38,13 @@ def word_key(word: str) -> str:
 _LABELS = {
     word_key(word): label for label, words in _SPELLINGS.items() for word in words.split(",")
 }
+_UNDECIDED_KEYS = frozenset(map(word_key, _UNDECIDED.split(",")))
+
+
+def is_judgement(word: str) -> bool:
+    """Is this a word about a file's nature, decided or not? A number is not."""
+    key = word_key(word)
+    return key in _LABELS or key in _UNDECIDED_KEYS
 
 
 def label_of(word: str, mapping: Mapping[str, int] | None = None) -> int | None:

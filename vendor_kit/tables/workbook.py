@@ -39,7 +39,8 @@ def worksheets(path: Path) -> Iterator[tuple[str, str]]:
         for sheet in workbook.sheets_metadata:
             if sheet.visible == SheetVisibleEnum.Visible:
                 text = io.StringIO()
-                rows = workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                rows = cells.to_python(skip_empty_area=False)
                 csv.writer(text).writerows(map(_plain, row) for row in rows)
                 yield sheet.name, text.getvalue()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:

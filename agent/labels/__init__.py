@@ -1,0 +1,1 @@
+"""Corrections: what analysts say about files."""

@@ -1,0 +1,15 @@
+"""Readers for what analysts already have. They judge rows, and touch no database."""
+
+from agent.labels.formats.claims import Claim, FileClaim, HashClaim, PassedOver, VectorClaims
+from agent.labels.formats.labelling import Labelling
+from agent.labels.formats.read import read_claims
+
+__all__ = [
+    "Claim",
+    "FileClaim",
+    "HashClaim",
+    "Labelling",
+    "PassedOver",
+    "VectorClaims",
+    "read_claims",
+]

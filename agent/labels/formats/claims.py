@@ -1,0 +1,62 @@
+"""What one row of an import says. `where` names the row, the member or the file."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vendor_kit.tables.table import Table
+
+HASH_KINDS = {32: "md5", 40: "sha1", 64: "sha256"}
+HASH_PATTERN = r"[0-9a-fA-F]{64}|[0-9a-fA-F]{40}|[0-9a-fA-F]{32}"
+
+_DIGEST = re.compile(rf"(?:(?i:md5|sha-?1|sha-?256) ?[:=] ?|0x)?({HASH_PATTERN})[\u200b-\u200f\0]*")
+
+
+@dataclass(frozen=True, slots=True)
+class HashClaim:
+    where: str
+    digest: str
+    label: int
+    author: str = ""
+    note: str = ""
+
+    @property
+    def kind(self) -> str:
+        return HASH_KINDS[len(self.digest)]
+
+
+@dataclass(frozen=True, slots=True)
+class FileClaim:
+    where: str
+    content: bytes | Path
+    label: int
+
+
+@dataclass(frozen=True, slots=True)
+class VectorClaims:
+    """Labelled rows of a feature table. The sequences have one entry a row."""
+
+    where: Sequence[str]
+    table: Table
+    authors: Sequence[str]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class PassedOver:
+    where: str
+    reason: str
+
+
+Claim = HashClaim | FileClaim | VectorClaims | PassedOver
+
+NO_HASH = "no MD5, SHA-1 or SHA-256"
+NO_LABEL = "no label; --as gives one"
+NOT_PE = "not a PE file"
+
+
+def digest_in(cell: str) -> str | None:
+    """Give the hash that is the whole of `cell`, in lower case."""
+    match = _DIGEST.fullmatch(cell)
+    return match[1].lower() if match else None

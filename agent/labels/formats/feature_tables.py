@@ -1,0 +1,62 @@
+"""Tables that bring their own vectors, and Parquet files that bring only hashes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from agent.labels.formats.claims import Claim, PassedOver, VectorClaims
+from agent.labels.formats.labelling import Labelling
+from agent.labels.formats.layout import layout_of
+from agent.labels.formats.records import judge_record, record_label, text_at
+from vendor_kit.tables.cells import CellReader
+from vendor_kit.tables.read import read_rows
+from vendor_kit.tables.sources import Source, column_key
+from vendor_kit.tables.table import UNLABELLED
+
+
+def table_claims(source: Source, columns: Sequence[str], labelling: Labelling) -> Iterator[Claim]:
+    features = set(map(column_key, columns))
+    names = [key for key in map(column_key, source.header) if key not in features]
+    layout = layout_of(names, labelling.column, labelling.default is not None)
+    used = {*layout.labels, layout.author, layout.note, layout.guess}
+    # Here `label` may hold true and false, and a family's name is no judgement.
+    layout = replace(layout, labels_are_flags=True, hints=(), tool={})
+    wanted = [name for position, name in enumerate(names) if position in used]
+    for rows in read_rows(source, False, columns, wanted):
+        labels = np.full(len(rows.table), UNLABELLED, np.int8)
+        where, authors, notes = [], [], []
+        cells = [""] * len(names)
+        texts = [(names.index(name), values.tolist()) for name, values in rows.texts.items()]
+        for row, number in enumerate(rows.numbers):
+            for position, values in texts:
+                cells[position] = values[row]
+            label = record_label(cells, layout, labelling)
+            if isinstance(label, str):
+                yield PassedOver(f"row {number}", label)
+                continue
+            labels[row] = label
+            where.append(f"row {number}")
+            authors.append(text_at(cells, layout.author))
+            notes.append(text_at(cells, layout.note))
+        if where:
+            table = replace(rows.table, labels=labels).take(labels != UNLABELLED)
+            yield VectorClaims(where, table, authors, notes)
+
+
+def hash_table_claims(source: Source, labelling: Labelling) -> Iterator[Claim]:
+    layout = replace(
+        layout_of(source.header, labelling.column, labelling.default is not None), hints=()
+    )
+    used = {layout.hash_type, layout.author, layout.note, layout.guess}
+    used.update(layout.labels, layout.tool.values(), (position for position, _ in layout.hashes))
+    positions = [position for position in used if position is not None]
+    reader = CellReader(source.name, source.is_sheet)
+    cells = [""] * len(source.header)
+    for block in source.blocks(positions, []):
+        pairs = zip(block.cells.columns, positions, strict=True)
+        texts = [reader.texts(column, source.header[position]) for column, position in pairs]
+        for number, *values in zip(block.numbers, *texts, strict=True):
+            for position, value in zip(positions, values, strict=True):
+                cells[position] = value.strip()
+            yield judge_record(f"row {number}", cells, layout, labelling)

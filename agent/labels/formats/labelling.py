@@ -1,0 +1,70 @@
+"""Decide a row's label from its own words and from what the caller said."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from agent.labels.formats.claims import NO_LABEL
+from vendor_kit.errors import InsituError
+from vendor_kit.tables.sheet import shown
+from vendor_kit.tables.words import is_judgement, label_of, word_key
+
+_NAMES = ("benign", "malicious")
+_LONGEST_WORD = 64
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """`default` is --as, `words` is --map (keyed by `word_key`) and `column` is --label-column."""
+
+    default: int | None = None
+    words: Mapping[str, int] = field(default_factory=dict)
+    column: str | None = None
+
+    def decide(self, words: Iterable[str], hints: Iterable[str] = ()) -> int | str:
+        """Give the label, or the reason why there is none.
+
+        `words` were written as labels. `hints` are other text that may hold a judgement: they
+        never give a label, but they keep --as from overruling what the row says.
+        """
+        label = None
+        for word in filter(None, words):
+            said = label_of(word, self.words)
+            if objection := self._objection(word, said):
+                return objection
+            if label not in (None, said):
+                return "it says both benign and malicious"
+            label = said
+        if label is not None:
+            return label
+        if self.default is None:
+            return NO_LABEL
+        for hint in filter(self.knows, hints):
+            if objection := self._objection(hint, label_of(hint, self.words)):
+                return objection
+        return self.default
+
+    def knows(self, text: str) -> bool:
+        return len(text) <= _LONGEST_WORD and (is_judgement(text) or word_key(text) in self.words)
+
+    def _objection(self, word: str, said: int | None) -> str | None:
+        if said is None:
+            return f"{shown(word)} is neither benign nor malicious; --map can say which"
+        if self.default not in (None, said):
+            return f"{shown(word)} contradicts --as {_NAMES[1 - said]}"
+        return None
+
+
+def parse_mapping(pairs: Iterable[str]) -> dict[str, int]:
+    """Read the WORD=LABEL pairs of --map."""
+    words: dict[str, int] = {}
+    for pair in pairs:
+        word, _, name = pair.rpartition("=")
+        label = label_of(name)
+        if not word_key(word) or label is None:
+            raise InsituError(
+                f"--map {shown(pair)} is not a word and its label.",
+                "Write it as --map PUA=malicious, or --map PUA=benign.",
+            )
+        if words.setdefault(word_key(word), label) != label:
+            raise InsituError(f"--map gives {shown(word)} both labels.", "Choose one.")
+    return words

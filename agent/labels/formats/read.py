@@ -1,0 +1,127 @@
+"""Tell from its content what kind of file an analyst has brought, and read it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from agent.labels.formats.claims import NO_HASH, NO_LABEL, NOT_PE, Claim, PassedOver
+from agent.labels.formats.json_exports import json_claims, looks_like_json
+from agent.labels.formats.labelling import Labelling
+from agent.labels.formats.layout import layout_of
+from agent.labels.formats.records import GUESS_ONLY
+from agent.labels.formats.samples import CART_MAGIC, file_claims, zip_claims
+from agent.labels.formats.sheets import sheet_claims
+from vendor_kit.errors import InsituError
+from vendor_kit.tables.sheet import Sheet, open_sheets, open_text, shown
+from vendor_kit.tables.workbook import is_workbook
+
+MAX_ROWS = 2_000_000
+MAX_JSON_CHARACTERS = 256 << 20
+
+_GIVE_AS = "Say which label with --as benign or --as malicious"
+
+
+def read_claims(path: Path, labelling: Labelling, columns: Sequence[str] = ()) -> Iterator[Claim]:
+    """Yield what each row says. A table that has the features in `columns` yields its vectors.
+
+    InsituError may come after any number of rows, so store nothing until the end.
+    """
+    reasons: set[str] = set()
+    claimed = False
+    for count, claim in enumerate(_claims(path, labelling, columns)):
+        if count == MAX_ROWS:
+            raise InsituError(f"{path} has more than {MAX_ROWS:,} rows.", "Import it in parts.")
+        if not isinstance(claim, PassedOver):
+            claimed = True
+        elif not claimed:
+            reasons.add(NO_HASH if claim.reason.startswith(NO_HASH) else claim.reason)
+        yield claim
+    if not claimed:
+        _explain_nothing(path, reasons, labelling)
+
+
+def _explain_nothing(path: Path, reasons: set[str], labelling: Labelling) -> None:
+    if labelling.column and reasons & {NO_LABEL, GUESS_ONLY}:
+        raise InsituError(
+            f"{path} has no analyst's labels in a column named {shown(labelling.column)}.",
+            "Check --label-column against the file's header.",
+        )
+    if GUESS_ONLY in reasons:
+        raise InsituError(
+            f"The verdicts in {path} come with scores: they are a model's guesses, not labels.",
+            f"{_GIVE_AS}, or add a column named label.",
+        )
+    if NO_LABEL in reasons:
+        raise InsituError(
+            f"{path} gives no labels.", f"{_GIVE_AS}, or name their column with --label-column."
+        )
+    if not reasons:
+        raise InsituError(f"{path} has nothing to import.", "Check that the export has rows.")
+    if reasons == {NOT_PE}:
+        raise InsituError(
+            f"{path} holds no PE files.", "If it holds exports or other zips, import each of those."
+        )
+    if reasons == {NO_HASH}:
+        raise InsituError(
+            f"{path} has no MD5, SHA-1 or SHA-256, and none of the kit's features.",
+            "Export it with a column of whole hashes, named sha256, sha1, md5 or hash.",
+        )
+
+
+def _claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterator[Claim]:
+    if path.is_dir():
+        return file_claims(path, labelling)
+    with path.open("rb") as stream:
+        start = stream.read(len(CART_MAGIC))
+    if start.startswith((b"MZ", CART_MAGIC)):
+        return file_claims(path, labelling)
+    if start.startswith(b"PAR1"):
+        return _parquet_claims(path, labelling, columns)
+    if is_workbook(path):
+        return _sheet_claims(path, labelling, columns)
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return zip_claims(path, labelling)
+    with open_text(path) as text:
+        if not looks_like_json(opening := text.read(4096)):
+            return _sheet_claims(path, labelling, columns)
+        content = opening + text.read(MAX_JSON_CHARACTERS)
+    if len(content) > MAX_JSON_CHARACTERS:
+        raise InsituError(
+            f"{path} is more than {MAX_JSON_CHARACTERS >> 20} MiB of JSON.", "Export it in parts."
+        )
+    return json_claims(str(path), content, labelling)
+
+
+def _has_vectors(header: Sequence[str], columns: Sequence[str]) -> bool:
+    """A table with only some of the features is read by its hashes, if it has any."""
+    names = {name.strip().lower() for name in header}
+    present = sum(column.lower() in names for column in columns)
+    return present > 0 and (present == len(columns) or not layout_of(header, None, True).hashes)
+
+
+def _parquet_claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterator[Claim]:
+    from agent.labels.formats.feature_tables import hash_table_claims, table_claims
+    from vendor_kit.tables.sources import open_source
+
+    with open_source(path) as source:
+        if _has_vectors(source.header, columns):
+            yield from table_claims(source, columns, labelling)
+        elif layout_of(source.header, None, True).hashes:
+            yield from hash_table_claims(source, labelling)
+        else:
+            _explain_nothing(path, {NO_HASH}, labelling)
+
+
+def _sheet_claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterator[Claim]:
+    with open_sheets(path) as sheets:
+        for sheet in sheets:
+            if _is_table(sheet, columns):
+                from agent.labels.formats.feature_tables import table_claims
+                from vendor_kit.tables.sources import sheet_source
+
+                yield from table_claims(sheet_source(sheet), columns, labelling)
+            else:
+                yield from sheet_claims(sheet, labelling)
+
+
+def _is_table(sheet: Sheet, columns: Sequence[str]) -> bool:
+    return any(_has_vectors(sheet.cells(row), columns) for row in sheet.head)
