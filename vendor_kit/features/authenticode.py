@@ -111,7 +111,9 @@ def _countersigning_time(attached: dict[str, Any]) -> float | None:
 
 def _is_self_signed(certificate: cms.Certificate) -> bool:
     body = certificate["tbs_certificate"]
-    return bool(body["issuer"].native == body["subject"].native)
+    issuer, subject = body["issuer"], body["subject"]
+    # Decoding is slow, and only names of one length can differ in their string types alone.
+    return len(issuer.dump()) == len(subject.dump()) and issuer.native == subject.native
 
 
 def _attributes(attributes: cms.CMSAttributes) -> dict[str, Any]:

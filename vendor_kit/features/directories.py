@@ -28,7 +28,8 @@ def read_directories(pe: pefile.PE, data: bytes) -> Directories:
         for index, entry in enumerate(pe.OPTIONAL_HEADER.DATA_DIRECTORY)
         if entry.VirtualAddress
     }
-    imports, exports, has_relocations, warnings = {}, [], False, []
+    exports: list[str] = []
+    imports, has_relocations, warnings = {}, False, []
     if _IMPORT in left:
         with suppress(Irregular):
             is_64_bit = pe.PE_TYPE == pefile.OPTIONAL_HEADER_MAGIC_PE_PLUS

@@ -11,6 +11,7 @@ from vendor_kit.features.authenticode import describe_signatures
 from vendor_kit.features.columns import WARNINGS
 from vendor_kit.features.contents import Contents, entropy
 from vendor_kit.features.directories import read_directories
+from vendor_kit.features.parser import parsed_headers
 from vendor_kit.features.strings import describe_strings
 
 RawRecord = dict[str, Any]
@@ -29,11 +30,6 @@ class Survey:
     error: str | None
 
 
-class _Parser(pefile.PE):  # type: ignore[misc]
-    def close(self) -> None:
-        """There is no file to close, and pefile would run a full garbage collection."""
-
-
 def raw_record(data: bytes) -> RawRecord:
     """If pefile cannot parse the file, the groups from `header` on are empty."""
     return survey(data).record
@@ -42,18 +38,15 @@ def raw_record(data: bytes) -> RawRecord:
 def survey(data: bytes) -> Survey:
     contents = Contents(data)
     structure, cut, error = _unparsed(), False, None
-    pe = _Parser.__new__(_Parser)
     try:
-        pe.__init__(data=data, fast_load=True)
-        structure, cut = _structure(pe, data, contents), headers.is_cut(pe, data)
+        with parsed_headers(data) as pe:
+            structure, cut = _structure(pe, data, contents), headers.is_cut(pe, data)
     except pefile.PEFormatError as rejection:
         error = f"Not a valid PE file: {str(rejection.value).rstrip('.')}"
     except MemoryError:
         raise
     except Exception as fault:  # pefile's own bugs raise anything
         error = f"The parser failed with {type(fault).__name__}: {fault}"
-    finally:
-        vars(pe).clear()  # its reference cycles would keep the file in memory
     record = {
         "general": {
             "size": len(data),

@@ -1,7 +1,6 @@
 """The printable strings of a file: their characters, and how many match each pattern."""
 
 import hashlib
-import platform
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -86,10 +85,10 @@ def _database() -> hyperscan.Database:
         for entry in STRING_PATTERNS
     ]
     directory = cache_directory()
-    identity = repr((expressions, hyperscan.__version__, platform.machine())).encode()
+    identity = repr(expressions).encode()
     path = directory and directory / f"patterns-{hashlib.sha256(identity).hexdigest()[:16]}"
     if path:
-        with suppress(OSError, hyperscan.error):  # absent, damaged, or made for another processor
+        with suppress(OSError, hyperscan.error):  # absent, damaged, or for another host
             database = hyperscan.loadb(path.read_bytes(), hyperscan.HS_MODE_STREAM)
             database.scratch = hyperscan.Scratch(database)
             return database

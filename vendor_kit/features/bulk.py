@@ -1,0 +1,107 @@
+"""Extract many files at once, in order, on this machine or on a Dask cluster."""
+
+import hashlib
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from vendor_kit.errors import InsituError
+from vendor_kit.features.columns import EXTRACTOR_VERSION
+from vendor_kit.features.pool import ExtractorPool, Limits
+from vendor_kit.features.result import Extraction
+from vendor_kit.features.samples import NotPE, UnreadableSample, read_sample
+
+_REMEMBERED = 10_000  # 100 MB of vectors
+_FILES_A_TASK = 16
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class FileResult:
+    path: Path
+    sha256: str = ""
+    extraction: Extraction | None = None  # None: the file does not begin with MZ
+
+
+class FileExtractor:
+    """Reads, hashes and parses files, but not those whose hash it has lately seen."""
+
+    def __init__(self, pool: ExtractorPool) -> None:
+        self._pool = pool
+        self._known: OrderedDict[str, Extraction] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def extract(self, path: Path) -> FileResult:
+        try:
+            data = read_sample(path, self._pool.limits.max_file_bytes)
+        except NotPE:
+            return FileResult(path)
+        except UnreadableSample as error:
+            return FileResult(path, extraction=Extraction(None, error=error.reason))
+        sha256 = hashlib.sha256(data).hexdigest()
+        extraction = self._known.get(sha256) or self._pool.extract(data)
+        if not extraction.error:
+            with self._lock:
+                self._known[sha256] = extraction
+                self._known.move_to_end(sha256)
+                if len(self._known) > _REMEMBERED:
+                    self._known.popitem(last=False)
+        return FileResult(path, sha256, extraction)
+
+
+def extract_locally(paths: Iterable[Path], jobs: int, limits: Limits) -> Iterator[FileResult]:
+    # The pool closes first, so that an interruption does not wait for a slow file.
+    with ThreadPoolExecutor(jobs + 1) as threads, ExtractorPool(jobs, limits) as pool:
+        extractor = FileExtractor(pool)
+        try:
+            futures = (threads.submit(extractor.extract, path) for path in paths)
+            yield from map(Future.result, _started_ahead(futures, 256 * jobs))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+
+def extract_on_cluster(paths: Iterable[Path], client: Any, limits: Limits) -> Iterator[FileResult]:
+    """The workers read the files themselves. Dask repeats the tasks of a worker that dies."""
+    remaining = iter(paths)
+    batches = iter(lambda: list(islice(remaining, _FILES_A_TASK)), [])
+    tasks = (
+        (batch, client.submit(_task, Path.cwd(), batch, limits, EXTRACTOR_VERSION, pure=False))
+        for batch in batches
+    )
+    for batch, future in _started_ahead(tasks, 16 * max(sum(client.nthreads().values()), 4)):
+        for path, result in zip(batch, future.result(), strict=True):
+            yield replace(result, path=path)
+
+
+def _task(directory: Path, paths: list[Path], limits: Limits, version: int) -> list[FileResult]:
+    if version != EXTRACTOR_VERSION:
+        raise InsituError(
+            f"A Dask worker has extractor version {EXTRACTOR_VERSION}, not {version}.",
+            "Install the same insitu on every machine.",
+        )
+    extractor = _thread_extractor(threading.get_ident(), limits)
+    return [extractor.extract(directory / path) for path in paths]
+
+
+@cache
+def _thread_extractor(thread: int, limits: Limits) -> FileExtractor:
+    """Kept between tasks. Its parser ends when the Dask worker does."""
+    return FileExtractor(ExtractorPool(1, limits))
+
+
+def _started_ahead(work: Iterable[Item], distance: int) -> Iterator[Item]:
+    """Draw `distance` items ahead of the consumer, and no further."""
+    waiting: deque[Item] = deque()
+    for item in work:
+        waiting.append(item)
+        if len(waiting) > distance:
+            yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()

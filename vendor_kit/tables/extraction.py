@@ -1,0 +1,93 @@
+"""Make one feature table from PE files and from the EMBER2024 data set."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from vendor_kit.errors import InsituError
+from vendor_kit.features.bulk import FileResult
+from vendor_kit.features.samples import walk
+from vendor_kit.progress import Progress, silent
+from vendor_kit.tables.ember2024 import is_ember2024, is_other_content, read_ember2024
+from vendor_kit.tables.table import UNLABELLED, Table
+from vendor_kit.tables.vector_rows import VectorRow, as_table
+from vendor_kit.tables.write import TableWriter
+
+Extractor = Callable[[Iterable[Path]], Iterator[FileResult]]
+
+_BATCH_ROWS = 64
+
+
+@dataclass
+class Tally:
+    """`skipped` counts files that do not begin with MZ."""
+
+    rows: int = 0
+    skipped: int = 0
+    cut: list[Path] = field(default_factory=list)
+    failed: list[tuple[Path, str]] = field(default_factory=list)
+
+
+def extract_table(
+    paths: Sequence[Path],
+    output: Path,
+    extractor: Extractor,
+    label: int = UNLABELLED,
+    progress: Progress = silent,
+) -> Tally:
+    """Rows of PE files come first, then the data set's. `label` goes to rows that have none."""
+    for path in paths:
+        path.stat()  # a mistyped path must not cost a long run, or give half a table
+    tally = Tally()
+    named = set(paths)
+    data_set: list[Path] = []
+
+    def samples() -> Iterator[Path]:
+        for path in walk(paths):
+            if is_ember2024(path) and (path in named or not is_other_content(path)):
+                data_set.append(path)
+            else:
+                yield path
+
+    def tables() -> Iterator[Table]:
+        rows = _usable_rows(extractor(samples()), tally)
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            yield as_table(batch)
+        for path in data_set:
+            yield from read_ember2024(path)
+
+    with TableWriter(output) as writer:
+        for table in tables():
+            labels = np.where(table.labels == UNLABELLED, np.int8(label), table.labels)
+            writer.write(replace(table, labels=labels))
+            tally.rows += len(table)
+            progress("Extracting", tally.rows, None)
+        if not tally.rows:
+            raise _nothing_found(tally)
+    return tally
+
+
+def _usable_rows(results: Iterable[FileResult], tally: Tally) -> Iterator[VectorRow]:
+    for result in results:
+        extraction = result.extraction
+        if extraction is None:
+            tally.skipped += 1
+        elif extraction.vector is None:
+            tally.failed.append((result.path, str(extraction.error)))
+        elif extraction.cut:
+            tally.cut.append(result.path)
+        else:
+            yield VectorRow(extraction.vector, UNLABELLED, result.sha256, path=str(result.path))
+
+
+def _nothing_found(tally: Tally) -> InsituError:
+    first = " The first failure, {}: {}.".format(*tally.failed[0]) if tally.failed else ""
+    return InsituError(
+        f"No rows were extracted: {tally.skipped:,} not PE, {len(tally.cut):,} cut short, "
+        f"{len(tally.failed):,} failed.{first}",
+        "Give whole PE files, folders of them, or the PE files of the EMBER2024 data set "
+        "(.jsonl, .jsonl.gz, .zip). Unpack other archives first.",
+    )
