@@ -195,3 +195,10 @@ def test_real_table(shared):
     table = read_table([shared / "data" / "pe-brazil.parquet"])
     assert table.vectors.shape == (10_037, 43)
     assert table.labels.sum() == 5_813
+
+
+def test_ember2024_records_beside_a_table(shared, saved):
+    records = shared / "data" / "ember3" / "raw-records.jsonl.gz"
+    table = read_table([saved("label,general.is_pe\n1,0\n"), records], columns=["general.is_pe"])
+    assert table.vectors[:, 0].tolist() == [0] + [1] * 40
+    assert table.labels.tolist() == [1] + [-1] * 40

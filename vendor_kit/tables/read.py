@@ -11,6 +11,7 @@ import numpy as np
 from vendor_kit.arrays import Vectors
 from vendor_kit.errors import InsituError
 from vendor_kit.tables.cells import CellReader, Texts
+from vendor_kit.tables.ember2024 import is_ember2024, read_ember2024
 from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.sources import DESCRIPTIVE, RESERVED, Source, column_key, open_source
 from vendor_kit.tables.table import UNLABELLED, Table
@@ -33,7 +34,8 @@ def read_batches(
 ) -> Iterator[Table]:
     """Yield every row, in order, with the first file's columns.
 
-    Given `columns`, read only those features and ignore any others.
+    Given `columns`, read only those features and ignore any others. `labelled` refuses a row
+    without a label, except in the EMBER2024 data set, where it comes as UNLABELLED.
     """
     first = None
     for path in paths:
@@ -117,9 +119,13 @@ def read_rows(
 
 
 def _file_batches(path: Path, labelled: bool, columns: Sequence[str] | None) -> Iterator[Table]:
-    with open_source(path) as source:
-        for rows in read_rows(source, labelled, columns):
-            yield rows.table
+    if not is_ember2024(path):
+        with open_source(path) as source:
+            yield from (rows.table for rows in read_rows(source, labelled, columns))
+        return
+    for table in read_ember2024(path):
+        wanted = table.columns if columns is None else tuple(map(column_key, columns))
+        yield replace(table, columns=wanted, vectors=select_columns(table, wanted))
 
 
 def _check_header(name: str, keys: list[str], features: Sequence[str], labelled: bool) -> None:

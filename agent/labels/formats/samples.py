@@ -115,6 +115,7 @@ def zip_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedO
         ValueError,
         LookupError,
         RuntimeError,
+        OSError,  # A damaged offset makes the library seek before the start.
     ) as error:
         if "Bad password" in str(error):
             raise InsituError(f'The password of {path} is not "infected".', _UNPACK_IT) from error
