@@ -1,12 +1,25 @@
 """Fixtures that every test may use."""
 
+import fcntl
 import os
+import shutil
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from agent.retraining.install import create_site
+from agent.store.site import Site
 from tests import support
+from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.keys import generate_keys, private_pem, read_public_key, read_vendor_key
+from vendor_kit.kit.plan import BuildSettings
+from vendor_kit.tables.read import read_batches
 
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+QUICK_SETTINGS = BuildSettings(
+    learner={"trees": 80},
+    hardening={"evasions": 400},
+    margins={"missed": 0.06, "false_positives": 0.04},
+)
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +34,64 @@ def shared():
 def corpus(shared):
     """The folder of real, harmless PE files."""
     return support.pe_corpus()
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """`once(name, make)` is a folder that `make` has filled, once for all test processes."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
+
+    def made(name, make):
+        folder, done = root / f"once-{name}", root / f"once-{name}.done"
+        with (root / f"once-{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                make(folder)
+                done.touch()
+        return folder
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def keys(once):
+    """A folder with vendor.key, vendor.pub and report.key."""
+    return once("keys", generate_keys)
+
+
+@pytest.fixture(scope="session")
+def quick_kit(once, keys, shared):
+    """A kit from real PE headers that retrains quickly, with margins that honest sites pass."""
+
+    def make(folder):
+        order = Order(
+            read_vendor_key(keys / "vendor.key"),
+            folder / "quick.kit",
+            fpr=0.02,
+            version=10,
+            settings=QUICK_SETTINGS,
+        )
+        build_kit(order, read_batches([shared / "data/pe-brazil.parquet"]))
+
+    return once("quick-kit", make) / "quick.kit"
+
+
+@pytest.fixture
+def home(once, quick_kit, keys, tmp_path):
+    """A new site with the quick kit, and keys of its own."""
+    trusted = read_public_key(keys / "vendor.pub")
+    template = once("site", lambda folder: create_site(folder, quick_kit, trusted, None, "admin"))
+    copy = shutil.copytree(template, tmp_path / "site")
+    (copy / "keys/secret-0").write_bytes(os.urandom(32))
+    (copy / "keys/identity.key").write_bytes(private_pem(Ed25519PrivateKey.generate()))
+    (copy / "site.toml").write_text("[retrain]\nthreads = 1\n")
+    return copy
+
+
+@pytest.fixture
+def site(home):
+    with Site.open(home) as opened:
+        yield opened

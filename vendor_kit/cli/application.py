@@ -6,7 +6,7 @@ import signal
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -27,12 +27,17 @@ def application(commands: ModuleType, summary: str) -> typer.Typer:
     return app
 
 
-def print_version(wanted: bool) -> None:
+def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
         print(f"insitu {version('insitu')}")
         raise typer.Exit
+
+
+VersionOption = Annotated[
+    bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+]
 
 
 def run(app: typer.Typer) -> None:
@@ -55,7 +60,8 @@ def _explained(error: Exception) -> InsituError:
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename2 or error.filename}: " if error.filename else ""
         return InsituError(
-            f"{where}{error.strerror}.", "Check the path, its permissions and the disk's free space."
+            f"{where}{error.strerror}.",
+            "Check the path, its permissions and the disk's free space.",
         )
     if isinstance(error, MemoryError):
         return InsituError("Out of memory.", "Free some, or use a smaller input.")

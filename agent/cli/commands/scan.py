@@ -1,0 +1,75 @@
+"""scan and score."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent.cli.context import HomeOption, open_site
+from agent.scanning.verdict import Verdict
+from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
+
+app = typer.Typer()
+
+
+def _line(verdict: Verdict) -> str:
+    details = []
+    if verdict.source == "correction":
+        details.append("by correction")
+    if verdict.score is not None:
+        details.append(f"score {verdict.score:.6f}, threshold {verdict.threshold:.6f}")
+    if verdict.reliable is False and verdict.source == "model":
+        details.append("unreliable")
+    if verdict.reason:
+        details.append(verdict.reason)
+    return f"{verdict.verdict:<9}  {verdict.path}  ({'; '.join(details)})"
+
+
+@app.command()
+def scan(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Parallel parsers.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Judge files. Exits 1 if any is malicious, else 2 if any could not be judged."""
+    from agent.scanning.workers import extractor_pool
+    from vendor_kit.features.samples import walk
+
+    counts: Counter[str] = Counter()
+    with open_site(home) as site, extractor_pool(site.settings.scan, jobs) as pool:
+        pool.warm()
+        from agent.scanning.scanner import Scanner
+
+        with progress_bar() as progress:
+            for verdict in Scanner(site, pool).scan_paths(walk(paths), pool.jobs):
+                print_json(vars(verdict)) if as_json else say(_line(verdict))
+                counts[verdict.verdict] += 1
+                progress("Scanning", counts.total(), None)
+    if counts.total() != 1:
+        note(", ".join(f"{count} {word}" for word, count in sorted(counts.items())) or "No files.")
+    raise typer.Exit(1 if counts["malicious"] else 2 if counts["error"] else 0)
+
+
+@app.command()
+def score(
+    table: Annotated[Path, typer.Argument(metavar="TABLE")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="TABLE")],
+    model: Annotated[int | None, typer.Option(min=0, help="Default: the active model.")] = None,
+    record: Annotated[
+        bool,
+        typer.Option("--record", help="Keep the rows as traffic for review, drift and the gate."),
+    ] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy a table, adding the model's own `score` and `malicious` to each row."""
+    from agent.scanning.table_scores import score_table
+
+    with open_site(home) as site, progress_bar() as progress:
+        done = score_table(site, table, output, model, record, progress)
+    if as_json:
+        print_json(done)
+    else:
+        say(f"Model {done.model} flags {done.malicious} of {done.rows} rows. Wrote {output}.")

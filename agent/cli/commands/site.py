@@ -1,0 +1,64 @@
+"""init and status."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent.cli.context import HomeOption, actor, open_site, site_home
+from vendor_kit.cli.terminal import JsonOption, print_json, say
+from vendor_kit.errors import InsituError
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    kit: Annotated[Path, typer.Option("--kit", metavar="KIT", help="The vendor's kit.")],
+    trust: Annotated[Path, typer.Option(metavar="VENDOR_PUB", help="The vendor's public key.")],
+    name: Annotated[str | None, typer.Option(help="What reports call this site.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Verify a kit and start a site from it."""
+    from agent.retraining.install import create_site
+    from vendor_kit.kit.keys import read_public_key
+
+    if name and (len(name) > 100 or not name.isprintable()):
+        raise InsituError("That name is unusable.", "Give up to 100 printable characters.")
+    create_site(site_home(home), kit, read_public_key(trust), name, actor())
+    status(home, as_json)
+
+
+@app.command()
+def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Show the kit, the active model, the corrections, and what waits for you."""
+    from agent.insight.model_list import FAILURES_THAT_PAUSE
+    from agent.insight.status import site_status
+
+    with open_site(home) as site:
+        now = site_status(site)
+    if as_json:
+        print_json(now)
+        return
+    say(f"Site         {now.home}" + (f" ({now.name})" if now.name else ""))
+    use = "" if now.scans_files else ", for vectors only"
+    say(f"Kit          {now.kit_lineage}, version {now.kit_version}{use}")
+    say(f"Model        {now.model} is active, with threshold {now.threshold:.6f}")
+    say(f"Files        {now.files}")
+    states = ", ".join(f"{count} {state}" for state, count in now.corrections.items()) or "none"
+    say(
+        f"Corrections  {states}; {now.trainable_corrections} can be trained on,"
+        f" {now.new_corrections} of them new"
+    )
+    if last := now.last_retrain:
+        result = last.error or (f"model {last.model}" if last.model else "")
+        say(f"Last retrain {last.started:%Y-%m-%d %H:%M} UTC, {last.state}: {result}".rstrip(": "))
+        say(f"Holdout      uses: {now.holdout_uses}")
+    if now.failures_in_a_row >= FAILURES_THAT_PAUSE:
+        say(
+            f"Scheduled retraining is paused: {now.failures_in_a_row} candidates in a row did not"
+            " pass. It resumes when an `insitu retrain` passes."
+        )
+    for number in now.awaiting_approval:
+        say(f"Model {number} awaits you: `insitu show {number}`, then approve or reject it.")

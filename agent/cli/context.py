@@ -1,0 +1,44 @@
+"""Which site a command works on, and for whom."""
+
+import os
+import pwd
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from agent.store.site import Site
+
+SERVICE_HOME = Path("/var/lib/insitu")
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--home",
+        envvar="INSITU_HOME",
+        metavar="DIR",
+        help="The site. Default: /var/lib/insitu if it exists, else ~/.local/share/insitu.",
+    ),
+]
+
+
+def site_home(given: Path | None) -> Path:
+    if given:
+        return given
+    return SERVICE_HOME if SERVICE_HOME.is_dir() else Path.home() / ".local/share/insitu"
+
+
+def open_site(given: Path | None) -> "Site":
+    from agent.store.site import Site
+
+    return Site.open(site_home(given))
+
+
+def actor() -> str:
+    """The person at the keyboard, also through sudo."""
+    if name := os.environ.get("SUDO_USER"):
+        return name
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid-{os.getuid()}"

@@ -1,0 +1,1 @@
+"""What a site can tell its people: status, drift, review and explanations."""

@@ -1,0 +1,69 @@
+"""Where each model stands."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import takewhile
+
+from sqlalchemy import Connection
+
+from agent.store import kits, models
+from agent.store.models import ModelEntry
+
+FAILURES_THAT_PAUSE = 3
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    model: int
+    kind: str
+    state: str
+    created: datetime
+    created_by: str
+    kit_version: int
+    threshold: float
+    digest: str
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(int(seconds), UTC)
+
+
+def _state(model: ModelEntry, served: list[int], kit_id: int) -> str:
+    if model.number == served[0]:
+        return "active"
+    if model.rejected:
+        return "rejected"
+    if model.number in served:
+        return "retired"
+    if model.passed is False:
+        return "not passed"
+    if model.kit_id != kit_id or model.gated_against not in (None, served[0]):
+        return "outdated"
+    return "awaiting approval"
+
+
+def summaries(connection: Connection) -> list[ModelSummary]:
+    served, kit_id = models.served(connection), kits.current(connection).id
+    return [
+        ModelSummary(
+            model=model.number,
+            kind="base" if model.is_base else "site",
+            state=_state(model, served, kit_id),
+            created=moment(model.created_at),
+            created_by=model.created_by,
+            kit_version=kits.entry(connection, model.kit_id).version,
+            threshold=model.threshold,
+            digest=model.digest,
+        )
+        for model in models.entries(connection)
+    ]
+
+
+def holdout_uses(connection: Connection, kit_id: int) -> list[ModelEntry]:
+    return [m for m in models.entries(connection) if m.kit_id == kit_id and not m.is_base]
+
+
+def failures_in_a_row(connection: Connection) -> int:
+    """Of the current kit's latest candidates. FAILURES_THAT_PAUSE of them pause the schedule."""
+    uses = holdout_uses(connection, kits.current(connection).id)
+    return len(list(takewhile(lambda model: not model.passed, reversed(uses))))

@@ -1,0 +1,1 @@
+"""From corrections to a candidate, and from a candidate to the active model."""

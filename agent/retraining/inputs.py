@@ -1,0 +1,75 @@
+"""Read from the site what a retrain works on."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Row, select
+
+from agent.store import corrections, models, vectors
+from agent.store.kits import KitEntry
+from agent.store.schema import files, model_rows
+from agent.store.site import Site
+from vendor_kit.errors import InsituError
+from vendor_kit.kit.kit_file import Kit, open_kit
+from vendor_kit.learning.material import LocalRows
+from vendor_kit.learning.model import Model
+from vendor_kit.tables.table import UNLABELLED
+
+_MOST_RECENT_SCANS = 20_000
+_MOST_EARLIER_MODELS = 2
+
+
+@contextmanager
+def installed_kit(site: Site, entry: KitEntry) -> Iterator[Kit]:
+    """Verified again at every use."""
+    path = site.kit_path(entry.digest)
+    with open_kit(path, entry.signer) as kit:
+        if kit.digest != entry.digest:
+            raise InsituError(f"{path} is not the kit that was installed.", "Restore a backup.")
+        yield kit
+
+
+def local_rows(
+    connection: Connection, stored: Sequence[Row[Any]], columns: Sequence[str]
+) -> LocalRows:
+    """Of rows with `sha256`, `vector_id` and perhaps `label`: those that have these columns."""
+    loaded, usable = vectors.load(connection, [row.vector_id for row in stored], columns)
+    labels = np.array([getattr(row, "label", UNLABELLED) for row in stored], np.int8)
+    rows = LocalRows(tuple(row.sha256 for row in stored), loaded, labels)
+    return rows if usable.all() else rows.where(usable)
+
+
+def recent_scans(connection: Connection, days: float, columns: Sequence[str]) -> LocalRows:
+    """Distinct whole files without a correction, the latest first."""
+    latest = (
+        select(files.c.sha256, files.c.vector_id)
+        .where(files.c.last_seen >= time.time() - days * 86400)
+        .where(files.c.vector_id.is_not(None), ~files.c.cut)
+        .where(files.c.sha256.not_in(corrections.corrected_names()))
+        .order_by(files.c.last_seen.desc())
+        .limit(_MOST_RECENT_SCANS)
+    )
+    return local_rows(connection, connection.execute(latest).all(), columns)
+
+
+def rows_of_model(connection: Connection, number: int) -> Sequence[Row[Any]]:
+    query = select(model_rows).where(model_rows.c.model == number).order_by(model_rows.c.sha256)
+    return connection.execute(query).all()
+
+
+def models_over(
+    site: Site, connection: Connection, numbers: Sequence[int], columns: tuple[str, ...]
+) -> dict[int, Model]:
+    """Those of the models that can score rows with these columns."""
+    loaded = {n: models.load(site, models.entry(connection, n)).over(columns) for n in numbers}
+    return {number: model for number, model in loaded.items() if model}
+
+
+def earlier_numbers(connection: Connection, kit: KitEntry) -> list[int]:
+    """The latest models that have served here, apart from this kit's base."""
+    served = (models.entry(connection, number) for number in models.served(connection))
+    others = [m.number for m in served if not (m.is_base and m.kit_id == kit.id)]
+    return others[:_MOST_EARLIER_MODELS]

@@ -1,0 +1,20 @@
+"""What it takes, beside its rows, to train a model again."""
+
+from importlib.metadata import version
+from typing import Literal
+
+from vendor_kit.learning.blend_names import Blend
+from vendor_kit.records import Record
+
+
+class Provenance(Record):
+    format: Literal[1] = 1
+    epoch: int
+    blend: Blend
+    threads: int
+    earlier: tuple[int, ...]  # the site's models that it was hardened against
+    libraries: dict[str, str]
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("insitu", "lightgbm", "numba", "numpy", "scipy")}

@@ -1,0 +1,159 @@
+"""Retrain from the site's stored state, and store the candidate."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from agent.retraining import attempts, inputs
+from agent.retraining.provenance import Provenance, library_versions
+from agent.store import audit, corrections, kits, models
+from agent.store.kits import KitEntry
+from agent.store.models import ModelEntry
+from agent.store.schema import model_rows
+from agent.store.site import Site
+from vendor_kit.drift.conformal import Conformal
+from vendor_kit.learning.blend_names import Blend
+from vendor_kit.learning.material import LocalRows
+from vendor_kit.learning.retrain import Retrained, SiteState, retrain
+from vendor_kit.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """The site at one moment. What changes during training waits for the next retrain."""
+
+    state: SiteState
+    corrections: LocalRows
+    vector_ids: Mapping[str, int]
+    active: int
+    earlier: tuple[int, ...]
+    notes: tuple[str, ...]
+
+
+def retrain_site(
+    site: Site,
+    actor: str,
+    *,
+    blend: Blend | None = None,
+    rekey: bool = False,
+    without: Collection[str] = (),
+    progress: Progress = silent,
+) -> ModelEntry:
+    """`without` names corrected files, by SHA-256, that this retrain leaves out."""
+    settings = site.settings.retrain
+    with attempts.attempt(site, actor) as attempt:
+        with site.database.reading() as connection:
+            entry = kits.current(connection)
+        progress("Verifying the kit", 0, None)
+        with inputs.installed_kit(site, entry) as kit:
+            material = kit.material
+            if rekey:
+                with site.database.writing() as connection:
+                    audit.append(connection, actor, "rekey", epoch=site.draw_secret())
+            with site.database.reading() as connection:
+                snapshot = _snapshot(site, connection, entry, material.recipe.columns, without)
+            provenance = Provenance(
+                epoch=site.epoch,
+                blend=blend or settings.blend,
+                threads=settings.threads,
+                earlier=snapshot.earlier,
+                libraries=library_versions(),
+            )
+            result = retrain(
+                material,
+                snapshot.state,
+                evasions=kit.evasions,
+                blend=provenance.blend,
+                threads=provenance.threads,
+                progress=progress,
+            )
+        candidate = result.candidate
+        conformal = Conformal.fit(
+            candidate.calibration_margins,
+            material.calibration.labels,
+            candidate.model.raw_threshold,
+        )
+        with site.database.writing() as connection:
+            stored = _store(site, connection, entry, snapshot, provenance, result, conformal, actor)
+            attempts.finish(connection, attempt, stored.number)
+        return stored
+
+
+def _snapshot(
+    site: Site,
+    connection: Connection,
+    kit: KitEntry,
+    columns: tuple[str, ...],
+    without: Collection[str],
+) -> _Snapshot:
+    standing = connection.execute(corrections.trainable()).all()
+    wanted = [row for row in standing if row.sha256 not in without]
+    rows = inputs.local_rows(connection, wanted, columns)
+    number = models.active_number(connection)
+    earlier = inputs.models_over(site, connection, inputs.earlier_numbers(connection, kit), columns)
+    entry = models.entry(connection, number)
+    is_base = entry.is_base and entry.kit_id == kit.id
+    notes = []
+    if left_out := len(standing) - len(wanted):
+        notes.append(f"Left out {left_out} corrections, as asked.")
+    if unusable := len(wanted) - len(rows):
+        notes.append(f"Left out {unusable} corrections whose vectors lack this kit's columns.")
+    if not is_base and number not in earlier:
+        notes.append(
+            f"Model {number} takes other columns, so the base stood in for it at the gate."
+        )
+    state = SiteState(
+        secret=site.secret(site.epoch),
+        corrections=rows,
+        met_by_active=frozenset(row.sha256 for row in inputs.rows_of_model(connection, number)),
+        recent=inputs.recent_scans(connection, site.settings.retrain.recent_days, columns),
+        active=earlier.get(number),
+        earlier=tuple(earlier.values()),
+    )
+    vector_ids = {row.sha256: row.vector_id for row in wanted}
+    return _Snapshot(state, rows, vector_ids, number, tuple(earlier), tuple(notes))
+
+
+def _store(
+    site: Site,
+    connection: Connection,
+    kit: KitEntry,
+    snapshot: _Snapshot,
+    provenance: Provenance,
+    result: Retrained,
+    conformal: Conformal,
+    actor: str,
+) -> ModelEntry:
+    notes = result.assessment.notes + snapshot.notes
+    stored = models.add(
+        site,
+        connection,
+        result.candidate.model,
+        conformal,
+        actor,
+        kit_id=kit.id,
+        gated_against=snapshot.active,
+        passed=result.assessment.gate.passed,
+        provenance=provenance.model_dump_json(),
+        assessment=result.assessment.model_copy(update={"notes": notes}).model_dump_json(),
+    )
+    rows = snapshot.corrections
+    if len(rows):
+        connection.execute(
+            model_rows.insert().values(model=stored.number),
+            [
+                {
+                    "sha256": name,
+                    "vector_id": snapshot.vector_ids[name],
+                    "label": y,
+                    "held_out": held,
+                }
+                for name, y, held in zip(
+                    rows.names, rows.labels.tolist(), result.held_out.tolist(), strict=True
+                )
+            ],
+        )
+    about = {"model": stored.number, "digest": stored.digest, "passed": stored.passed}
+    audit.append(connection, actor, "retrain", corrections=len(rows), **about)
+    return stored

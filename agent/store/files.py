@@ -1,0 +1,91 @@
+"""What the site remembers of each file: digests and a vector, never its bytes."""
+
+import hashlib
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, select
+from sqlalchemy.dialects.sqlite import insert
+
+from agent.store import corrections, vectors
+from agent.store.schema import files
+from agent.store.schema import vectors as vector_rows
+from vendor_kit.features.columns import EXTRACTOR_VERSION
+from vendor_kit.features.result import Extraction
+from vendor_kit.learning.rows import vector_digests
+from vendor_kit.tables.table import Table
+
+_NAMES_PER_QUERY = 5000
+# Built once: these run for every scan.
+_EXTRACTED = (
+    select(files.c.cut, vector_rows.c.data)
+    .join(vector_rows)
+    .where(files.c.sha256 == bindparam("sha256"))
+    .where(vector_rows.c.extractor_version == EXTRACTOR_VERSION)
+)
+_TOUCH = files.update().where(files.c.sha256 == bindparam("key")).returning(files.c.id)
+_ADD = insert(files).on_conflict_do_nothing()
+
+
+@dataclass(frozen=True)
+class Digests:
+    sha256: str
+    sha1: str
+    md5: str
+
+    @classmethod
+    def of(cls, data: bytes, sha256: str) -> "Digests":
+        sha1, md5 = (hashlib.new(kind, data, usedforsecurity=False) for kind in ("sha1", "md5"))
+        return cls(sha256, sha1.hexdigest(), md5.hexdigest())
+
+
+def extracted(connection: Connection, sha256: str) -> Extraction | None:
+    """What this extractor made of the file before, if it gave a vector."""
+    row = connection.execute(_EXTRACTED, {"sha256": sha256}).first()
+    return Extraction(vectors.unpack(row.data), row.cut) if row else None
+
+
+def add(
+    connection: Connection, digests: Digests, size: int, extraction: Extraction, now: float
+) -> None:
+    if extracted(connection, digests.sha256):
+        return
+    times = {"first_seen": now, "last_seen": now}
+    connection.execute(_ADD, {"sha256": digests.sha256, "cut": False, **times})
+    facts = {"sha1": digests.sha1, "md5": digests.md5, "size": size, "cut": extraction.cut}
+    if extraction.vector is not None:
+        facts["vector_id"] = vectors.add_extracted(connection, extraction.vector)
+    connection.execute(_TOUCH, {"key": digests.sha256, **facts}).all()
+    corrections.bind_waiting(connection, digests.sha256, (digests.sha1, digests.md5))
+
+
+def touch(connection: Connection, sha256: str, path: bytes | None, now: float) -> int | None:
+    """Note a sighting. Returns the file's id, or None if its record has just expired."""
+    changes = {"key": sha256, "last_seen": now} | ({"path": path} if path else {})
+    return connection.execute(_TOUCH, changes).scalar()
+
+
+def row_names(table: Table) -> list[str]:
+    """A row without a SHA-256 is known by its vector's digest."""
+    digests = vector_digests(table.vectors).tolist()
+    return [given or digest.hex() for given, digest in zip(table.sha256, digests, strict=True)]
+
+
+def add_table(connection: Connection, table: Table, now: float) -> list[str]:
+    """Remember rows as files, and name each. A vector already held for a name stays."""
+    names = row_names(table)
+    rows = {name: row for row, name in enumerate(names)}
+    for start in range(0, len(names), _NAMES_PER_QUERY):
+        held = select(files.c.sha256).where(
+            files.c.sha256.in_(names[start : start + _NAMES_PER_QUERY]),
+            files.c.vector_id.is_not(None),
+        )
+        for name in connection.scalars(held):
+            rows.pop(name, None)
+    if rows:
+        ids = vectors.add_from_table(connection, table.columns, table.vectors[list(rows.values())])
+        new = insert(files).values(cut=False, first_seen=now, last_seen=now)
+        connection.execute(
+            new.on_conflict_do_update(["sha256"], set_={"vector_id": new.excluded.vector_id}),
+            [{"sha256": name, "vector_id": id_} for name, id_ in zip(rows, ids, strict=True)],
+        )
+    return names

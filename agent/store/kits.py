@@ -1,0 +1,26 @@
+"""The kits that a site has installed. The newest is the one that it retrains from."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from agent.store.schema import kits
+
+
+@dataclass(frozen=True)
+class KitEntry:
+    id: int
+    digest: str
+    lineage: str
+    version: int
+    signer: bytes
+    extractor_version: int | None
+    installed_at: float
+
+
+def current(connection: Connection) -> KitEntry:
+    return KitEntry(*connection.execute(select(kits).order_by(kits.c.id.desc()).limit(1)).one())
+
+
+def entry(connection: Connection, kit_id: int) -> KitEntry:
+    return KitEntry(*connection.execute(select(kits).where(kits.c.id == kit_id)).one())

@@ -1,0 +1,114 @@
+"""The site's numbered models, and which of them is active."""
+
+import hashlib
+import time
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+
+from agent.store.schema import activations, models
+from agent.store.site import Site
+from vendor_kit.drift.conformal import Conformal
+from vendor_kit.errors import InsituError
+from vendor_kit.learning.model import Model
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    number: int
+    kit_id: int
+    digest: str
+    threshold: float
+    created_at: float
+    created_by: str
+    rejected: bool
+    gated_against: int | None
+    passed: bool | None
+
+    @property
+    def is_base(self) -> bool:
+        return self.gated_against is None
+
+
+_ENTRIES = select(*(models.c[field.name] for field in fields(ModelEntry))).order_by(models.c.number)
+_LAST_ACTIVATION = select(activations).order_by(activations.c.id.desc()).limit(1)
+
+
+def entries(connection: Connection) -> list[ModelEntry]:
+    return [ModelEntry(*row) for row in connection.execute(_ENTRIES)]
+
+
+def entry(connection: Connection, number: int) -> ModelEntry:
+    row = connection.execute(_ENTRIES.where(models.c.number == min(number, 2**62))).first()
+    if row is None:
+        raise InsituError(f"There is no model {number}.", "`insitu models` lists them.")
+    return ModelEntry(*row)
+
+
+def detail(connection: Connection, number: int, column: str) -> Any:
+    """One of the large columns: provenance, assessment or conformal."""
+    return connection.scalar(select(models.c[column]).where(models.c.number == number))
+
+
+def last_activation(connection: Connection) -> Row[Any]:
+    return connection.execute(_LAST_ACTIVATION).one()
+
+
+def active_number(connection: Connection) -> int:
+    return int(last_activation(connection).model)
+
+
+def served(connection: Connection) -> list[int]:
+    """Every model that has been active, the latest first."""
+    latest_first = select(activations.c.model).order_by(activations.c.id.desc())
+    return list(dict.fromkeys(connection.scalars(latest_first)))
+
+
+def activate(connection: Connection, number: int, returns_to: int | None, actor: str) -> None:
+    row = {"model": number, "returns_to": returns_to, "at": time.time(), "actor": actor}
+    connection.execute(activations.insert(), row)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def add(
+    site: Site,
+    connection: Connection,
+    model: Model,
+    conformal: Conformal | None,
+    actor: str,
+    **columns: object,
+) -> ModelEntry:
+    """The file is on disk before the row that names it is committed."""
+    content = model.to_bytes()
+    digest = digest_of(content)
+    site.write(site.model_path(digest), content)
+    number = connection.execute(
+        select(func.coalesce(func.max(models.c.number) + 1, 0))
+    ).scalar_one()
+    connection.execute(
+        models.insert().values(
+            number=number,
+            digest=digest,
+            threshold=model.threshold,
+            created_at=time.time(),
+            created_by=actor,
+            rejected=False,
+            conformal=conformal.to_bytes() if conformal else None,
+            **columns,
+        )
+    )
+    return entry(connection, number)
+
+
+def load(site: Site, model: ModelEntry) -> Model:
+    path = site.model_path(model.digest)
+    if not path.exists() or digest_of(content := path.read_bytes()) != model.digest:
+        raise InsituError(
+            f"The file of model {model.number} is missing or damaged: {path}.",
+            f"Rebuild it with `insitu replay {model.number}`, or restore a backup.",
+        )
+    return Model.from_bytes(content)

@@ -1,0 +1,132 @@
+"""keygen, build and inspect."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vendor_kit.cli.terminal import JsonOption, print_json, progress_bar, say
+from vendor_kit.errors import InsituError
+
+app = typer.Typer()
+_MOST_MODEL_BYTES = 2 << 30
+
+
+@app.command()
+def keygen(
+    directory: Annotated[Path, typer.Argument(metavar="DIR")],
+    succeeds: Annotated[
+        Path | None,
+        typer.Option(metavar="OLD_KEY", help="Endorse the new key with this vendor.key."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write vendor.key, vendor.pub and report.key."""
+    from vendor_kit.kit.keys import fingerprint, generate_keys, read_vendor_key
+
+    key = generate_keys(directory, read_vendor_key(succeeds) if succeeds else None)
+    if as_json:
+        print_json({"directory": str(directory), "fingerprint": fingerprint(key.public)})
+        return
+    say(f"{directory / 'vendor.key'}  signs kits; keep it secret")
+    say(f"{directory / 'report.key'}  opens site reports; give it to your auditor only")
+    say(f"{directory / 'vendor.pub'}  goes to every site; fingerprint {fingerprint(key.public)}")
+
+
+def _share(value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
+        raise typer.BadParameter("give a number between 0 and 1, such as 0.01 for 1%.")
+    return value
+
+
+@app.command()
+def build(
+    key: Annotated[Path, typer.Option(help="The vendor.key that signs the kit.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="KIT")],
+    tables: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="TABLE...", help="Parquet, CSV, or the EMBER2024 data set."),
+    ] = None,
+    fpr: Annotated[float, typer.Option(callback=_share, help="Target false-positive rate.")] = 0.01,
+    model: Annotated[
+        Path | None, typer.Option(metavar="LIGHTGBM_TEXT", help="Use this model as the base.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", callback=_share, help="The threshold of --model.")
+    ] = None,
+    ship: Annotated[
+        int | None, typer.Option(metavar="N", min=100, help="Ship only N of the training rows.")
+    ] = None,
+    kit_version: Annotated[
+        int | None, typer.Option(min=1, max=2**62, help="Default: the time, as YYYYMMDDhhmmss.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="Settings; see configs/build.toml.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Split the rows, train and measure the base, and sign a kit."""
+    from vendor_kit.cli.kit_summary import print_manifest
+    from vendor_kit.configuration import read_settings
+    from vendor_kit.kit.build import Order, build_kit, wrap_model
+    from vendor_kit.kit.keys import read_vendor_key
+    from vendor_kit.kit.plan import BuildSettings
+    from vendor_kit.learning.trees import Booster
+    from vendor_kit.tables.read import read_batches
+
+    if threshold is not None and model is None:
+        raise InsituError("--threshold belongs to --model.", "Use --fpr for a model trained here.")
+    if model and model.stat().st_size > _MOST_MODEL_BYTES:
+        raise InsituError(f"{model} is over 2 GiB.", "Give a LightGBM text model.")
+    if output.is_dir() or not output.parent.is_dir():
+        raise InsituError(f"Cannot write {output}.", "Name a file in a folder that exists.")
+    if any(output.resolve() == path.resolve() for path in [key, model or key, *(tables or [])]):
+        raise InsituError(f"{output} is also an input.", "Give the kit another name.")
+    order = Order(
+        key=read_vendor_key(key),
+        output=output,
+        fpr=fpr,
+        wrapped=Booster.parse(model.read_text("utf-8", "replace")) if model else None,
+        threshold=threshold,
+        ship=ship,
+        version=kit_version,
+        settings=read_settings(config, BuildSettings) if config else BuildSettings(),
+        threads=len(os.sched_getaffinity(0)),
+    )
+    if tables:
+        with progress_bar() as progress:
+            manifest = build_kit(order, read_batches(tables), progress)
+    elif order.wrapped and threshold is not None:
+        manifest = wrap_model(order, order.wrapped, threshold)
+    else:
+        raise InsituError(
+            "There are no rows to build from.", "Give a TABLE, or both --model and --threshold."
+        )
+    if as_json:
+        print_json({"kit": str(output), **dict(manifest)})
+    else:
+        print_manifest(manifest)
+        say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
+
+
+@app.command()
+def inspect(
+    kit: Annotated[Path, typer.Argument(metavar="KIT")],
+    trust: Annotated[
+        Path | None, typer.Option(metavar="VENDOR_PUB", help="Also check who signed it.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Verify a kit and describe it."""
+    from vendor_kit.cli.kit_summary import print_manifest
+    from vendor_kit.kit.keys import fingerprint, read_public_key
+    from vendor_kit.kit.kit_file import open_kit
+
+    with open_kit(kit, read_public_key(trust) if trust else None) as opened:
+        signer = fingerprint(opened.signer)
+        if as_json:
+            about = {"digest": opened.digest, "signer": signer, "trusted": trust is not None}
+            print_json({**about, **dict(opened.manifest)})
+            return
+        print_manifest(opened.manifest)
+        doubt = "" if trust else ", but give --trust to check that this is the vendor's key"
+        say(f"Whole, and signed by {signer}{doubt}.")

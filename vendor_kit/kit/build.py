@@ -1,0 +1,163 @@
+"""From tables, a model or both to a signed kit."""
+
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vendor_kit.arrays import Vectors
+from vendor_kit.features.synthetic import synthetic_pe
+from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
+from vendor_kit.kit import kit_file, plan
+from vendor_kit.kit.keys import VendorKey, fingerprint
+from vendor_kit.kit.manifest import Findings, Manifest
+from vendor_kit.kit.probes import Probes
+from vendor_kit.kit.row_streams import write_evasions, write_rows
+from vendor_kit.kit.split import PARTS, split_rows
+from vendor_kit.kit.survey import base_evasions, survey
+from vendor_kit.learning.material import Material
+from vendor_kit.learning.model import Forest, Model
+from vendor_kit.learning.plain import at_rate, train_plain
+from vendor_kit.learning.rows import Rows
+from vendor_kit.learning.settings import Recipe
+from vendor_kit.learning.trees import Booster
+from vendor_kit.measures.efficacy import Efficacy
+from vendor_kit.progress import Progress, silent
+from vendor_kit.tables.read import select_columns
+from vendor_kit.tables.table import Table
+
+_PROBE_STYLES = ("ordinary", "suspicious", "in-house")
+_PROBE_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the vendor asked for."""
+
+    key: VendorKey
+    output: Path
+    fpr: float = 0.01
+    wrapped: Booster | None = None
+    threshold: float | None = None
+    ship: int | None = None  # training rows that go into the kit; all if None
+    version: int | None = None  # the time of the build if None
+    settings: plan.BuildSettings = field(default_factory=plan.BuildSettings)
+    threads: int = 1
+
+
+def build_kit(order: Order, tables: Iterable[Table], progress: Progress = silent) -> Manifest:
+    # Beside the output, since the system's temporary folder may be memory.
+    with tempfile.TemporaryDirectory(prefix=".building-", dir=order.output.parent) as scratch:
+        folder = Path(scratch)
+        material, findings = _prepare(order, iter(tables), folder, progress)
+        rows = material.reference.vectors()[:_PROBE_ROWS]
+        return _sign(order, material.recipe, material.base, findings, rows, folder)
+
+
+def wrap_model(order: Order, booster: Booster, threshold: float) -> Manifest:
+    """A kit without rows."""
+    columns = plan.wrapped_columns(booster, None)
+    recipe = plan.make_recipe(columns, None, order.fpr, order.settings, on_top_of_base=True)
+    base = Model(columns, (Forest((booster,)),), threshold)
+    rows = np.random.default_rng(0).random((_PROBE_ROWS, len(columns)), np.float32).round()
+    with tempfile.TemporaryDirectory(prefix=".building-", dir=order.output.parent) as scratch:
+        return _sign(order, recipe, base, None, rows, Path(scratch))
+
+
+def _spool(
+    tables: Iterable[Table], columns: tuple[str, ...], path: Path, progress: Progress
+) -> tuple[Rows, NDArray[np.datetime64]]:
+    dates = []
+
+    def parts() -> Iterator[Rows]:
+        done = 0
+        for table in tables:
+            dates.append(table.seen)
+            progress("Reading rows", done := done + len(table), None)
+            yield Rows.of(select_columns(table, columns), table.labels)
+
+    return write_rows(path, len(columns), parts()), np.concatenate(dates)
+
+
+def _prepare(
+    order: Order, tables: Iterator[Table], folder: Path, progress: Progress
+) -> tuple[Material, Findings]:
+    first = next(tables)
+    columns = plan.wrapped_columns(order.wrapped, first.columns) if order.wrapped else first.columns
+    width = len(columns)
+    split = split_rows(*_spool(itertools.chain([first], tables), columns, folder / "all", progress))
+    progress("Splitting", 0, None)
+    shipped = split.training
+    if order.ship is not None:
+        shipped = shipped.only(np.random.default_rng(0).permutation(len(shipped))[: order.ship])
+    training, reserve, calibration, holdout = (
+        write_rows(folder / name, width, [rows])
+        for name, rows in zip(
+            PARTS, (shipped, split.reserve, split.calibration, split.holdout), strict=True
+        )
+    )
+    on_top = order.wrapped is not None or len(shipped) < len(split.training)
+    recipe = plan.make_recipe(columns, training, order.fpr, order.settings, on_top_of_base=on_top)
+
+    if order.wrapped:
+        base = Model(columns, (Forest((order.wrapped,)),))
+        base = at_rate(base, calibration, order.fpr)
+        if order.threshold is not None:
+            base = replace(base, threshold=order.threshold)
+    else:
+        whole = split.training if on_top else training
+        base = train_plain(recipe, whole, calibration, 0, order.threads, progress)
+    if order.settings.margins is None:
+        efficacy = Efficacy.of(calibration.flags(base), calibration.labels)
+        recipe = recipe.model_copy(update={"margins": plan.narrowed_margins(efficacy, holdout)})
+    material = Material(recipe, base, training, reserve, calibration, holdout)
+
+    seed_only = train_plain(recipe, training, calibration, 1, order.threads, progress)
+    progress("Attacking the base", 0, None)
+    evasions = base_evasions(material)
+    write_evasions(folder / kit_file.EVASIONS, width, evasions)
+    return material, survey(material, seed_only, evasions, split.cleaning, ())
+
+
+def _probe_files() -> dict[bytes, Vectors]:
+    from vendor_kit.features.extract import extract
+
+    files = (synthetic_pe(style, 0) for style in _PROBE_STYLES)
+    return {content: np.asarray(extract(content).vector, np.float32) for content in files}
+
+
+def _sign(
+    order: Order,
+    recipe: Recipe,
+    base: Model,
+    findings: Findings | None,
+    probe_rows: Vectors,
+    folder: Path,
+) -> Manifest:
+    scans_files = plan.scans_files(recipe.columns)
+    files = _probe_files() if scans_files else {}
+    if files:
+        positions = [COLUMNS.index(name) for name in recipe.columns]
+        probe_rows = np.vstack([probe_rows, *(vector[positions] for vector in files.values())])
+    (folder / kit_file.BASE).write_bytes(base.to_bytes())
+    (folder / kit_file.PROBES).write_text(Probes.of(base, probe_rows, files).model_dump_json())
+    names = [kit_file.BASE, kit_file.PROBES, *((*PARTS, kit_file.EVASIONS) if findings else ())]
+    now = datetime.now(UTC)
+    manifest = Manifest(
+        lineage=order.settings.lineage or fingerprint(order.key.founder),
+        version=order.version or int(now.strftime("%Y%m%d%H%M%S")),
+        created=now.replace(microsecond=0),
+        extractor_version=EXTRACTOR_VERSION if scans_files else None,
+        report_key=order.key.report_key.hex(),
+        threshold=base.threshold,
+        recipe=recipe,
+        findings=findings,
+        members=tuple(kit_file.describe_member(folder / name) for name in names),
+    )
+    kit_file.write_kit(order.output, manifest, folder, order.key)
+    return manifest

@@ -1,0 +1,123 @@
+"""The vendor's choices for a kit, and the recipe that follows from them and the rows."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from vendor_kit.errors import InsituError
+from vendor_kit.features.columns import CATEGORICAL, COLUMNS
+from vendor_kit.learning.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES, ControlRules
+from vendor_kit.learning.rows import Rows
+from vendor_kit.learning.settings import Hardening, Learner, Recipe
+from vendor_kit.learning.trees import Booster
+from vendor_kit.measures.efficacy import Efficacy
+from vendor_kit.measures.gate import Margins
+from vendor_kit.measures.statistics import Rate
+from vendor_kit.records import Record
+
+_WIDE_COLUMNS = 1500
+_WIDE_LEARNER = Learner(trees=300, leaves=48, column_share=0.15, bins=63)
+_MARGIN_DEVIATIONS = 6
+
+
+class BuildSettings(Record):
+    """The file behind `build --config`. What it leaves out is chosen from the rows."""
+
+    lineage: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
+    categorical: tuple[str, ...] | None = None
+    control: ControlRules | None = None
+    learner: Learner | None = None
+    hardening: Hardening | None = None
+    margins: Margins | None = None
+
+
+def scans_files(columns: Sequence[str]) -> bool:
+    return set(columns) <= set(COLUMNS)
+
+
+def wrapped_columns(booster: Booster, table: Sequence[str] | None) -> tuple[str, ...]:
+    """The columns that a wrapped model takes, in its order."""
+    offered = COLUMNS if table is None or set(table) == set(COLUMNS) else tuple(table)
+    source = "the extractor" if table is None else "the table"
+    if all(re.fullmatch(r"Column_\d+", name) for name in booster.names):
+        if len(booster.names) != len(offered):
+            raise InsituError(
+                f"The model takes {len(booster.names)} unnamed columns; {source} has"
+                f" {len(offered)}.",
+                "Give a table with its columns in its order, or a model with named columns.",
+            )
+        return offered
+    names = tuple(name.lower() for name in booster.names)
+    if table is None:
+        return names
+    # LightGBM writes a space in a name as an underscore.
+    known = {name.replace(" ", "_"): name for name in offered}
+    if missing := [name for name in names if name not in known]:
+        raise InsituError(
+            f"The model takes {len(missing)} columns that {source} lacks, such as {missing[0]}.",
+            "Give a table with the columns that the model was trained on.",
+        )
+    return tuple(known[name] for name in names)
+
+
+def make_recipe(
+    columns: tuple[str, ...],
+    training: Rows | None,
+    fpr: float,
+    settings: BuildSettings,
+    *,
+    on_top_of_base: bool = False,
+) -> Recipe:
+    categorical = settings.categorical
+    if categorical is None:
+        categorical = tuple(name for name in CATEGORICAL if name in columns)
+    elif unknown := set(categorical) - set(columns):
+        raise InsituError(
+            f"The categorical column {min(unknown)} is not in the table.",
+            "Name it as the table does, in lower case.",
+        )
+    return Recipe(
+        columns=columns,
+        categorical=categorical,
+        control=_control(columns, training, settings.control),
+        learner=settings.learner or (_WIDE_LEARNER if len(columns) > _WIDE_COLUMNS else Learner()),
+        hardening=settings.hardening or Hardening(),
+        on_top_of_base=on_top_of_base,
+        target_fpr=fpr,
+        margins=settings.margins or Margins(),
+    )
+
+
+def _control(columns: Sequence[str], rows: Rows | None, given: ControlRules | None) -> ControlRules:
+    if given:
+        for pattern in (*given.free, *given.grow):
+            if not ControlRules(free=(pattern,)).over(columns).free.any():
+                raise InsituError(
+                    f"The control pattern {pattern} matches no column.",
+                    "Correct or remove it; column names are in lower case.",
+                )
+        return given
+    if scans_files(columns):
+        return PE_RULES
+    if rows and all(((batch == 0) | (batch == 1)).all() for batch in rows.batches()):
+        return BINARY_RULES
+    return UNKNOWN_RULES
+
+
+def narrowed_margins(calibration: Efficacy, holdout: Rows) -> Margins:
+    """The default margins, or less where the holdout can tell smaller differences.
+
+    They leave room for a model that errs as often as the base but on other rows.
+    """
+
+    def margin(default: float, errors: Rate, label: int) -> float:
+        deviation = np.sqrt(2 * errors.high / (holdout.labels == label).sum())
+        return min(default, round(float(_MARGIN_DEVIATIONS * deviation), 4))
+
+    default = Margins()
+    return Margins(
+        missed=margin(default.missed, calibration.missed, 1),
+        false_positives=margin(default.false_positives, calibration.false_positives, 0),
+    )

@@ -1,0 +1,59 @@
+"""Inputs with known answers, to prove that this host computes what the vendor's did."""
+
+import base64
+from collections.abc import Callable
+
+import numpy as np
+
+from vendor_kit.arrays import Vectors
+from vendor_kit.errors import InsituError
+from vendor_kit.features.columns import COLUMNS
+from vendor_kit.features.result import Extraction
+from vendor_kit.learning.model import Model
+from vendor_kit.records import Record
+
+Extract = Callable[[bytes], Extraction]
+_REMEDY = "Install the insitu release that the vendor names for this kit, with its own libraries."
+
+
+class FileProbe(Record):
+    content: str  # a harmless synthetic PE file, in base64
+    vector: tuple[float, ...]  # all of the extractor's columns
+
+
+class ScoreProbe(Record):
+    vector: tuple[float, ...]  # the kit's columns
+    margin: float
+
+
+class Probes(Record):
+    files: tuple[FileProbe, ...]
+    scores: tuple[ScoreProbe, ...]
+
+    @classmethod
+    def of(cls, base: Model, rows: Vectors, files: dict[bytes, Vectors]) -> "Probes":
+        return cls(
+            files=tuple(
+                FileProbe(content=base64.b64encode(content).decode(), vector=vector.tolist())
+                for content, vector in files.items()
+            ),
+            scores=tuple(
+                ScoreProbe(vector=vector.tolist(), margin=margin)
+                for vector, margin in zip(rows, base.margins(rows), strict=True)
+            ),
+        )
+
+    def check(self, base: Model, extract: Extract) -> None:
+        for probe in self.files:
+            result = extract(base64.b64decode(probe.content))
+            if result.vector is None:
+                raise InsituError(f"A probe file could not be parsed: {result.error}.", _REMEDY)
+            if len(wrong := np.flatnonzero(~np.isclose(result.vector, probe.vector, 1e-5, 1e-7))):
+                raise InsituError(
+                    f"This host extracts another {COLUMNS[wrong[0]]} from a probe file than the"
+                    " vendor's did.",
+                    _REMEDY,
+                )
+        margins = base.margins(np.array([probe.vector for probe in self.scores], np.float32))
+        if not np.allclose(margins, [probe.margin for probe in self.scores], 0, 1e-9):
+            raise InsituError("This host scores the probes unlike the vendor's.", _REMEDY)

@@ -1,0 +1,168 @@
+"""Put a candidate before the gate, and measure how it differs from the base."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vendor_kit.arrays import Flags, Vectors
+from vendor_kit.learning.blame import blame
+from vendor_kit.learning.candidate import Candidate
+from vendor_kit.learning.evasions import Evasions
+from vendor_kit.learning.keyed import keyed_rng
+from vendor_kit.learning.material import LocalRows, Material
+from vendor_kit.learning.model import Model
+from vendor_kit.learning.patterns import random_cells, shared_patterns
+from vendor_kit.learning.similarity import nearest
+from vendor_kit.measures import gate
+from vendor_kit.measures.assessment import Assessment, LocalErrors, Standing, Suspect
+from vendor_kit.measures.diversity import Diversity
+from vendor_kit.measures.efficacy import Efficacy
+from vendor_kit.measures.statistics import Rate
+
+_GRAFT_HOSTS = 2000
+_PATTERN_HOSTS = 300
+_BLAMED_SHARE = 0.9
+
+
+def standing(
+    material: Material, model: Model, flags: Flags, kept: Flags, evasions: Sequence[Evasions]
+) -> Standing:
+    """`flags` are the model's verdicts on the holdout, of which the `kept` rows count."""
+    labels = material.holdout.labels
+    return Standing(
+        efficacy=Efficacy.of(flags[kept], labels[kept]),
+        diversity=Diversity.of(
+            (material.base.gains, model.gains),
+            (material.base_holdout_flags[kept], flags[kept]),
+            labels[kept],
+        ),
+        transfer=tuple(found.transfer(model, flags & kept) for found in evasions),
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    material: Material
+    candidate: Candidate
+    active: Model
+    trained: LocalRows
+    held_out: LocalRows
+    recent: LocalRows
+    secret: bytes
+
+    def assess(self, evasions: Sequence[Evasions]) -> Assessment:
+        """`evasions` are of the base, with holdout rows as their origins."""
+        material, model, margins = self.material, self.candidate.model, self.material.recipe.margins
+        kept = ~material.holdout.among(self.trained.rows.digests)
+        labels = material.holdout.labels[kept]
+        flags = material.holdout.flags(model)
+        base = material.base_holdout_flags[kept]
+        active = base if self.active is material.base else material.holdout.flags(self.active)[kept]
+        before, after = self._verdicts(self.recent)
+        held = self.held_out
+        decision = gate.Gate.of(
+            [
+                *gate.against_base(base, flags[kept], labels, margins),
+                *gate.against_active("holdout", active, flags[kept], labels, margins),
+                *gate.against_active("local", *self._verdicts(held), held.labels, margins),
+                gate.alert_rate(before, after, self._expected(after & ~before), margins),
+                *self._graft_checks(),
+            ]
+        )
+        return Assessment(
+            gate=decision,
+            base=Efficacy.of(base, labels),
+            candidate=standing(material, model, flags, kept, evasions),
+            holdout_rows_left_out=int((~kept).sum()),
+            trained=self._local_errors(self.trained),
+            held_out=self._local_errors(held),
+            recent_scans=len(self.recent),
+            new_alerts=self.recent.where(after & ~before).names,
+            dropped_alerts=self.recent.where(before & ~after).names,
+            lost_malware=self._lost(self.trained) + self._lost(held),
+            suspects=() if decision.passed else self._suspects(),
+            notes=self.candidate.notes,
+        )
+
+    def _verdicts(self, rows: LocalRows) -> tuple[Flags, Flags]:
+        return self.active.flags(rows.vectors), self.candidate.model.flags(rows.vectors)
+
+    def _lost(self, rows: LocalRows) -> tuple[str, ...]:
+        before, after = self._verdicts(rows)
+        return rows.where((rows.labels == 1) & before & ~after).names
+
+    def _local_errors(self, rows: LocalRows) -> LocalErrors:
+        base = self.material.base.flags(rows.vectors)
+        candidate = self.candidate.model.flags(rows.vectors)
+        return LocalErrors(
+            base=Efficacy.of(base, rows.labels),
+            candidate=Efficacy.of(candidate, rows.labels),
+            false_positives_fixed=Rate.of(~candidate[base & (rows.labels == 0)]),
+            misses_fixed=Rate.of(candidate[~base & (rows.labels == 1)]),
+        )
+
+    def _expected(self, new_alerts: Flags) -> Flags:
+        """New alerts that lie nearer to a malicious correction than to any known benign row."""
+        expected = np.zeros(len(new_alerts), bool)
+        malicious = np.concatenate([self.trained.of_class(1), self.held_out.of_class(1)])
+        if len(malicious) and new_alerts.any():
+            known = np.concatenate([malicious, self.trained.of_class(0), self.material.benign])
+            sketch = self.material.space.sketch
+            _, rows = nearest(sketch(self.recent.vectors[new_alerts]), sketch(known))
+            expected[new_alerts] = rows[:, 0] < len(malicious)
+        return expected
+
+    @cached_property
+    def _grafted(self) -> tuple[list[Vectors], list[Vectors]]:
+        """Calibration malware with random cells of benign corrections, and with their patterns."""
+        corrected, control = self.trained.of_class(0), self.material.control
+        if not len(corrected):
+            return [], []
+        rng = keyed_rng(self.secret, "graft check")
+        calibration = self.material.calibration
+        malware = calibration.where(calibration.labels == 1).sample(_GRAFT_HOSTS, rng).vectors()
+        hosts = malware[np.resize(rng.permutation(len(malware)), _GRAFT_HOSTS)]
+        donors = corrected[rng.integers(len(corrected), size=len(hosts))]
+        patterns = shared_patterns(corrected, self.material.benign, control, rng)
+        return [control.graft(hosts, donors, random_cells(hosts.shape, rng))], [
+            control.graft(hosts[:_PATTERN_HOSTS], anchor, cells)
+            for anchor, cells in zip(*patterns, strict=True)
+        ]
+
+    def _graft_checks(self) -> list[gate.Check]:
+        names = "malware borrowing from a benign correction", "malware borrowing a shared pattern"
+        base, model = self.material.base, self.candidate.model
+        return [
+            gate.graft(
+                name,
+                [(base.flags(rows), model.flags(rows)) for rows in trials],
+                self.material.recipe.margins,
+            )
+            for name, trials in zip(names, self._grafted, strict=True)
+        ]
+
+    def _suspects(self) -> tuple[Suspect, ...]:
+        """The fewest corrections that carry most of the blame, worst first."""
+        material, model = self.material, self.candidate.model
+        labels = material.calibration.labels
+        was_right = material.base.verdicts(material.base_calibration_margins) == labels
+        now_wrong = model.verdicts(self.candidate.calibration_margins) != labels
+        flipped = material.calibration.where(was_right & now_wrong)
+        grafted = [*self._grafted[0], *self._grafted[1]]
+        holes = [rows[material.base.flags(rows) & ~model.flags(rows)] for rows in grafted]
+        hole = [
+            lost
+            for lost, rows in zip(holes, grafted, strict=True)
+            if len(lost) > material.recipe.margins.graft * len(rows)
+        ]
+        wrong = np.concatenate([flipped.vectors(), *hole])
+        truth = np.concatenate([flipped.labels, np.ones(len(wrong) - len(flipped), np.int8)])
+        shares = blame(model, self.trained, material.reference.vectors(), wrong, truth)
+        order = np.argsort(-shares, kind="stable")
+        before = np.cumsum(shares[order]) - shares[order]
+        return tuple(
+            Suspect(sha256=self.trained.names[row], blame=float(shares[row]))
+            for row in order[before < _BLAMED_SHARE * shares.sum()]
+        )

@@ -1,0 +1,10 @@
+"""The blends, apart from their code so that `--help` can list them quickly."""
+
+from enum import StrEnum
+
+
+class Blend(StrEnum):
+    UNBALANCED_ADDITION = "unbalanced-addition"
+    UNBALANCED_REPLACEMENT = "unbalanced-replacement"
+    BALANCED_ADDITION = "balanced-addition"
+    BALANCED_REPLACEMENT = "balanced-replacement"

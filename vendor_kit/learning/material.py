@@ -1,0 +1,81 @@
+"""What a retrain works from: the vendor's part and the site's."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vendor_kit.arrays import Flags, Floats, Labels, Vectors
+from vendor_kit.learning.control import Control
+from vendor_kit.learning.model import Model
+from vendor_kit.learning.rows import Rows
+from vendor_kit.learning.settings import Recipe
+from vendor_kit.learning.similarity import Space
+
+_REFERENCE_PER_CLASS = 1000
+
+
+@dataclass(frozen=True)
+class Material:
+    """A kit's contents, wherever they are kept."""
+
+    recipe: Recipe
+    base: Model
+    training: Rows
+    reserve: Rows
+    calibration: Rows
+    holdout: Rows
+
+    @cached_property
+    def control(self) -> Control:
+        return self.recipe.control.over(self.recipe.columns)
+
+    @cached_property
+    def reference(self) -> Rows:
+        """A fixed sample of the training rows, in memory."""
+        sample = self.training.sample(_REFERENCE_PER_CLASS, np.random.default_rng(0))
+        return Rows.of(sample.vectors(), sample.labels)
+
+    @cached_property
+    def benign(self) -> Vectors:
+        return self.reference.where(self.reference.labels == 0).vectors()
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.of(self.reference.vectors())
+
+    @cached_property
+    def base_calibration_margins(self) -> Floats:
+        return self.calibration.margins(self.base)
+
+    @cached_property
+    def base_holdout_flags(self) -> Flags:
+        return self.holdout.flags(self.base)
+
+
+@dataclass(frozen=True)
+class LocalRows:
+    """Files at a site, in a fixed order. `names` are their SHA-256 in hex."""
+
+    names: tuple[str, ...]
+    vectors: Vectors
+    labels: Labels
+
+    @classmethod
+    def none(cls, width: int) -> "LocalRows":
+        return cls((), np.empty((0, width), np.float32), np.empty(0, np.int8))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def where(self, kept: Flags) -> "LocalRows":
+        names = tuple(self.names[row] for row in np.flatnonzero(kept))
+        return LocalRows(names, self.vectors[kept], self.labels[kept])
+
+    def of_class(self, label: int) -> Vectors:
+        vectors: Vectors = self.vectors[self.labels == label]
+        return vectors
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.of(self.vectors, self.labels)

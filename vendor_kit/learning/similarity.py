@@ -1,0 +1,83 @@
+"""Which rows resemble each other, whatever the scale of their columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vendor_kit.arrays import Floats, Indices, Vectors
+from vendor_kit.features.kernels import kernel
+
+NEAR_DUPLICATE = 0.05  # squared distance, where two reference rows lie 1 apart on average
+_LEVELS = 32
+_DIMENSIONS = 128
+_REFERENCE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Space:
+    """Maps each value to its rank among reference rows, and wide rows to a few dimensions."""
+
+    edges: Vectors  # for each column: its distinct quantiles, padded with infinity
+    projection: Vectors
+
+    @classmethod
+    def of(cls, reference: Vectors) -> "Space":
+        reference = reference[:: -(-len(reference) // _REFERENCE_ROWS)]
+        width = reference.shape[1]
+        levels = np.sort(reference, axis=0)[np.arange(_LEVELS) * len(reference) // _LEVELS].T
+        # An edge at a column's top value would halve a binary column's only step.
+        useless = (levels == reference.max(axis=0)[:, None]) | (levels == np.roll(levels, 1, 1))
+        useless[:, 0] = False
+        edges = np.ascontiguousarray(np.sort(np.where(useless, np.float32("inf"), levels), axis=1))
+        projection = np.eye(width, dtype=np.float32)
+        if width > _DIMENSIONS:
+            projection = np.random.default_rng(0).standard_normal((width, _DIMENSIONS), np.float32)
+        spread = 2 * cls(edges, projection).sketch(reference).var(axis=0).sum()
+        return cls(edges, projection / np.sqrt(spread or 1, dtype=np.float32))
+
+    def sketch(self, vectors: Vectors) -> Vectors:
+        return _ranks(self.edges, np.require(vectors, np.float32, ["C", "W"])) @ self.projection
+
+
+@kernel
+def _ranks(edges: Vectors, vectors: Vectors) -> Vectors:
+    steps = (1 / np.isfinite(edges).sum(axis=1)).astype(np.float32)
+    ranks = np.empty_like(vectors)
+    for row in range(len(vectors)):
+        for column in range(len(edges)):
+            below = 0
+            while below < _LEVELS and edges[column, below] < vectors[row, column]:
+                below += 1
+            ranks[row, column] = below * steps[column]
+    return ranks
+
+
+@kernel
+def clusters(sketches: Vectors) -> Indices:
+    """For each row, the first row that leads a cluster and is its near-duplicate; else itself."""
+    leader_of = np.arange(len(sketches))
+    leaders, count = np.empty_like(sketches), 0
+    leader_rows = np.empty_like(leader_of)
+    for row in range(len(sketches)):
+        for leader in range(count):
+            distance = 0.0
+            for axis in range(sketches.shape[1]):
+                distance += (sketches[row, axis] - leaders[leader, axis]) ** 2
+                if distance > NEAR_DUPLICATE:
+                    break
+            else:
+                leader_of[row] = leader_rows[leader]
+                break
+        else:
+            leaders[count], leader_rows[count] = sketches[row], row
+            count += 1
+    return leader_of
+
+
+def nearest(sketches: Vectors, among: Vectors, count: int = 1) -> tuple[Floats, Indices]:
+    """Squared distances and row numbers of each sketch's nearest `count` rows in `among`."""
+    from sklearn.neighbors import NearestNeighbors
+
+    index = NearestNeighbors(algorithm="brute").fit(among)
+    distances, rows = index.kneighbors(sketches, min(count, len(among)))
+    return distances**2, rows

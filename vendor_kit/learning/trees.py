@@ -1,0 +1,151 @@
+"""LightGBM's text format as flat arrays.
+
+LightGBM's own loader kills the process on a damaged model, takes over a second to import, and
+cannot rescore only the trees that one changed column touches. So it trains, and this scores.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vendor_kit.arrays import Floats
+from vendor_kit.errors import InsituError
+
+END_OF_TREES = "end of trees"
+_CATEGORICAL, _MISSING_KIND, _ZERO_IS_MISSING = 1, 12, 4
+
+
+class Nodes(NamedTuple):
+    """Splits and leaves of many trees. A row's margin is the highest of its forests' sums."""
+
+    roots: NDArray[np.int32]
+    forest: NDArray[np.int32]  # of each tree
+    offsets: Floats  # of each forest
+    column: NDArray[np.int32]  # -1 at a leaf
+    value: Floats  # a split's threshold, a leaf's output, or where a category set starts
+    children: NDArray[np.int32]  # left, right; a leaf's are itself
+    category_words: NDArray[np.int32]  # 0 unless the split is categorical
+    categories: NDArray[np.uint32]  # bit sets of the categories that go left
+
+
+@dataclass(frozen=True)
+class Booster:
+    """One LightGBM model."""
+
+    text: str
+    names: tuple[str, ...]
+    nodes: Nodes
+    gains: Floats
+
+    @classmethod
+    def parse(cls, text: str) -> "Booster":
+        try:
+            return _parse(text)
+        except (ValueError, KeyError, IndexError, OverflowError) as fault:
+            reason = f"it lacks {fault}" if isinstance(fault, KeyError) else fault
+            raise InsituError(
+                f"This is not a usable LightGBM text model: {reason}.",
+                "Save a binary classifier with Booster.save_model(), and copy the whole file.",
+            ) from fault
+
+    def moved(self, places: NDArray[np.int32], names: tuple[str, ...]) -> "Booster":
+        """The same trees, reading column i from `places[i]`. It has no text to store."""
+        column = np.where(self.nodes.column < 0, self.nodes.column, places[self.nodes.column])
+        gains = np.zeros(len(names))
+        gains[places] = self.gains
+        return Booster("", names, self.nodes._replace(column=column), gains)
+
+
+def _fields(block: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in block.splitlines())}
+
+
+def _parse(text: str) -> Booster:
+    body, finished, _ = text.partition(END_OF_TREES)
+    if not finished:
+        raise ValueError("it is cut short, or is another kind of file")
+    head, *blocks = body.split("\nTree=")
+    header = _fields(head)
+    objective = header["objective"]
+    if objective not in ("binary sigmoid:1", "cross_entropy") or "average_output" in header:
+        raise ValueError(f"only boosted binary classifiers are supported, not {objective!r}")
+    if not blocks:
+        raise ValueError("it has no trees")
+    names = tuple(header["feature_names"].split(" "))
+    gains = np.zeros(len(names))
+    trees = [_parse_tree(_fields(block), gains) for block in blocks]
+    return Booster(body + finished + "\n", names, summed(trees), gains)
+
+
+def _parse_tree(fields: dict[str, str], gains: Floats) -> Nodes:
+    leaves = int(fields["num_leaves"])
+    splits = leaves - 1
+
+    def numbers(key: str, count: int) -> Floats:
+        values = np.array(fields[key].split() if count else [], float)
+        if len(values) != count or np.isnan(values).any():
+            raise ValueError(f"a tree's {key} is damaged")
+        return values
+
+    output = numbers("leaf_value", leaves)
+    column = numbers("split_feature", splits).astype(np.int32)
+    kind = numbers("decision_type", splits).astype(np.int32)
+    threshold = numbers("threshold", splits)
+    links = np.column_stack([numbers("left_child", splits), numbers("right_child", splits)])
+    children = np.where(links < 0, splits - links - 1, links).astype(np.int32)
+    if fields.get("is_linear", "0") != "0" or (kind & _MISSING_KIND == _ZERO_IS_MISSING).any():
+        raise ValueError("linear trees and zero_as_missing are not supported")
+    # Links only point forward, so every walk ends at a leaf.
+    forward = (children > np.arange(splits)[:, None]) & (children < splits + leaves)
+    if not forward.all() or (column < 0).any() or not np.isfinite(output).all():
+        raise ValueError("a tree's nodes are damaged")
+    np.add.at(gains, column, numbers("split_gain", splits))
+
+    words = np.zeros(splits + leaves, np.int32)
+    categories = np.array(fields.get("cat_threshold", "").split(), np.uint32)
+    if len(categorical := np.flatnonzero(kind & _CATEGORICAL)):
+        bounds = np.array(fields["cat_boundaries"].split(), np.int32)
+        if bounds[0] != 0 or bounds[-1] != len(categories) or (np.diff(bounds) <= 0).any():
+            raise ValueError("a tree's categories are damaged")
+        sets = threshold[categorical].astype(np.intp)
+        words[categorical] = np.diff(bounds)[sets]
+        threshold[categorical] = bounds[:-1][sets]
+    ends = np.arange(splits, splits + leaves, dtype=np.int32)
+    return Nodes(
+        roots=np.zeros(1, np.int32),
+        forest=np.zeros(1, np.int32),
+        offsets=np.zeros(1),
+        column=np.concatenate([column, np.full(leaves, -1, np.int32)]),
+        value=np.concatenate([threshold, output]),
+        children=np.concatenate([children, np.column_stack([ends, ends])]),
+        category_words=words,
+        categories=categories,
+    )
+
+
+def side_by_side(parts: Sequence[Nodes]) -> Nodes:
+    """All the parts' forests, each still its own."""
+    shifted = []
+    nodes = forests = words = 0
+    for part in parts:
+        shifted.append(
+            part._replace(
+                roots=part.roots + nodes,
+                forest=part.forest + forests,
+                children=part.children + nodes,
+                value=part.value + words * (part.category_words > 0),
+            )
+        )
+        nodes += len(part.column)
+        forests += len(part.offsets)
+        words += len(part.categories)
+    return Nodes(*map(np.concatenate, zip(*shifted, strict=True)))
+
+
+def summed(parts: Sequence[Nodes], offset: float = 0.0) -> Nodes:
+    """One forest of all the parts' trees."""
+    nodes = side_by_side(parts)
+    return nodes._replace(forest=np.zeros_like(nodes.forest), offsets=np.array([offset], float))
