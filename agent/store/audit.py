@@ -3,24 +3,42 @@
 import hashlib
 import json
 import time
+from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
 from agent.store.schema import audit_log
 
+_LAST = select(audit_log.c.number, audit_log.c.digest).order_by(audit_log.c.number.desc()).limit(1)
+
+
+@dataclass(frozen=True)
+class Head:
+    """An entry's digest, which vouches for it and for all before it."""
+
+    number: int
+    digest: str
+
+    def __str__(self) -> str:
+        return f"{self.number}:{self.digest}"
+
+
+def head(connection: Connection) -> Head:
+    last = connection.execute(_LAST).first()
+    return Head(*last) if last else Head(0, "")
+
+
+def digest_of(previous: str, number: int, at: float, actor: str, action: str, detail: str) -> str:
+    # `default`, since an edited column may hold any type.
+    chained = json.dumps([previous, number, at, actor, action, detail], default=repr)
+    return hashlib.sha256(chained.encode()).hexdigest()
+
 
 def append(connection: Connection, actor: str, action: str, **detail: object) -> None:
     """Call this in the transaction that makes the change, so that both or neither are kept."""
-    last = connection.execute(
-        select(audit_log.c.number, audit_log.c.digest).order_by(audit_log.c.number.desc()).limit(1)
-    ).first()
-    number, previous = (last.number + 1, last.digest) if last else (1, "")
-    entry = {
-        "number": number,
-        "at": time.time(),
-        "actor": actor,
-        "action": action,
-        "detail": json.dumps(detail, sort_keys=True),
-    }
-    digest = hashlib.sha256(json.dumps([previous, *entry.values()]).encode()).hexdigest()
-    connection.execute(audit_log.insert(), {**entry, "digest": digest})
+    last = head(connection)
+    entry = (last.number + 1, time.time(), actor, action, json.dumps(detail, sort_keys=True))
+    new = Head(entry[0], digest_of(last.digest, *entry))
+    connection.execute(
+        audit_log.insert(), dict(zip(audit_log.c.keys(), (*entry, new.digest), strict=True))
+    )
