@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from sqlalchemy import Connection
 
+from agent.scanning.verdict import Verdict
 from agent.store import models
 from agent.store.site import Site
 from agent.store.vectors import places
@@ -38,8 +40,31 @@ class Judge:
             number, model, conformal and Conformal.from_bytes(conformal), places(model.columns)
         )
 
+    def warm(self) -> None:
+        """Load the compiled code now, and not at the first file."""
+        self.score(np.zeros((1, len(self.model.columns)), np.float32))
+
     def score(self, vectors: Vectors) -> Scored:
         """`vectors` have the model's columns."""
         margins = self.model.margins(vectors)
         trust = self.conformal.assess(margins) if self.conformal else None
         return Scored(margins, sigmoid(margins), self.model.verdicts(margins), trust)
+
+    def verdict(self, sha256: str, row: Vectors | None) -> tuple[Verdict, float | None]:
+        """The verdict before corrections, and its margin. Without a row it is an error."""
+        if row is None:
+            return Verdict(None, sha256, "error", None, self.model.threshold, self.number), None
+        scored = self.score(row[None])
+        trust = scored.trust
+        verdict = Verdict(
+            path=None,
+            sha256=sha256,
+            verdict="malicious" if scored.malicious[0] else "benign",
+            score=float(scored.scores[0]),
+            threshold=self.model.threshold,
+            model=self.number,
+            reliable=bool(trust.reliable[0]) if trust else None,
+            credibility=float(trust.credibility[0]) if trust else None,
+            confidence=float(trust.confidence[0]) if trust else None,
+        )
+        return verdict, float(scored.margins[0])

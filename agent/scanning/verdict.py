@@ -19,6 +19,7 @@ class Verdict:
     model: int
     source: Literal["model", "correction"] = "model"
     reason: str | None = None
+    size: int | None = None
     cut: bool = False
     reliable: bool | None = None
     credibility: float | None = None

@@ -1,9 +1,10 @@
 """SQLite, set up so that several processes can share it and a power cut loses no correction."""
 
+import os
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, create_engine, event
@@ -13,6 +14,7 @@ from agent.store.schema import REVISION
 from vendor_kit.errors import InsituError
 
 _BUSY_SECONDS = 30
+_KEPT_LOG_BYTES = 16 << 20
 
 
 class StorageError(InsituError):
@@ -20,8 +22,16 @@ class StorageError(InsituError):
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
+    if connection.execute("PRAGMA page_count").fetchall() == [(0,)]:
+        connection.execute("PRAGMA auto_vacuum=INCREMENTAL")  # so that expiry can free the disk
     connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute(f"PRAGMA journal_size_limit={_KEPT_LOG_BYTES}")
     connection.execute("PRAGMA foreign_keys=ON")
+
+
+def after_commit(connection: Connection, action: Callable[[], None]) -> None:
+    """Run `action` once this `writing` transaction is committed, and never if it is not."""
+    connection.info["after_commit"].append(action)
 
 
 class Database:
@@ -65,8 +75,25 @@ class Database:
         """All or nothing. Only what is not `durable` can be lost to a power cut."""
         synchronous = f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}"
         # IMMEDIATE, since SQLite does not wait when a read turns into a write.
+        actions: list[Callable[[], None]] = []
         with self._writer, self._transaction(synchronous, "BEGIN IMMEDIATE") as connection:
+            connection.info["after_commit"] = actions
             yield connection
+        for action in actions:
+            action()
+
+    def close_foreign(self, descriptor: int) -> None:
+        """Close a file that a user named, unless it is the database itself.
+
+        Closing any descriptor of a file drops all of the process's locks on it. Another process
+        would then take itself for the last user, and delete the log that this one still writes.
+        """
+        status = os.fstat(descriptor)
+        for suffix in ("", "-shm"):
+            with suppress(OSError):
+                if os.path.samestat(status, os.stat(f"{self.path}{suffix}")):  # noqa: PTH116
+                    return
+        os.close(descriptor)
 
     def is_current(self) -> bool:
         with self.reading() as connection:

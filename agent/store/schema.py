@@ -172,7 +172,8 @@ watched = Table(
     "watched",
     metadata,
     Column("path", LargeBinary, primary_key=True),
-    _required("stamp", Text),
+    _required("stamp", Text),  # changes whenever the file does
+    _required("outcome", Text),  # its SHA-256, or why it was not judged
 )
 
 # Single values that must outlive the daemon, as JSON.

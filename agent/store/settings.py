@@ -1,11 +1,15 @@
 """site.toml. configs/site.toml describes each setting."""
 
 import os
+from pathlib import Path
 
 from pydantic import Field
 
+from vendor_kit.configuration import read_settings
 from vendor_kit.learning.blend_names import Blend
 from vendor_kit.records import Record
+
+SETTINGS = "site.toml"
 
 
 def _cores() -> int:
@@ -25,7 +29,64 @@ class RetrainSettings(Record):
     recent_days: float = Field(30, gt=0)
 
 
+class ClientSettings(Record):
+    analyst_group: str = "insitu-analyst"
+    scanner_group: str = "insitu-scanner"
+    max_connections: int = Field(256, ge=1, le=10_000)
+    seconds: float = Field(10, gt=0, le=3600)
+
+
+class ClamdSettings(Record):
+    socket: str = ""
+    tcp: str = ""
+    roots: tuple[Path, ...] = ()
+
+
+class ApiSettings(Record):
+    socket: str = ""
+    tcp: str = ""
+    certificate: str = ""
+    key: str = ""
+
+
+class WatchSettings(Record):
+    folders: tuple[Path, ...] = ()
+    settle_seconds: float = Field(2, gt=0, le=3600)
+
+
+class OutputSettings(Record):
+    verdict_log: str = ""
+    verdict_log_mib: int = Field(256, ge=1)
+    metrics_file: str = ""
+
+
+class ScheduleSettings(Record):
+    cron: str = "0 3 * * 0"
+    after_corrections: int = Field(50, ge=0)
+    max_age_days: float = Field(30, ge=0)
+    on_drift: bool = True
+    delay_minutes: float = Field(10, ge=0)
+    rest_hours: float = Field(24, ge=0)
+
+
+class RetentionSettings(Record):
+    days: float = Field(90, gt=0)
+    max_mib: int = Field(4096, ge=1)
+
+
 class SiteSettings(Record):
     name: str = Field("", max_length=100)
-    scan: ScanSettings = ScanSettings()
-    retrain: RetrainSettings = RetrainSettings()
+    scan: ScanSettings = Field(default_factory=ScanSettings)
+    retrain: RetrainSettings = Field(default_factory=RetrainSettings)
+    clients: ClientSettings = Field(default_factory=ClientSettings)
+    clamd: ClamdSettings = Field(default_factory=ClamdSettings)
+    api: ApiSettings = Field(default_factory=ApiSettings)
+    watch: WatchSettings = Field(default_factory=WatchSettings)
+    output: OutputSettings = Field(default_factory=OutputSettings)
+    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)
+
+
+def site_settings(home: Path) -> SiteSettings:
+    path = home / SETTINGS
+    return read_settings(path, SiteSettings) if path.exists() else SiteSettings()

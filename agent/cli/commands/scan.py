@@ -1,12 +1,13 @@
 """scan and score."""
 
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agent.cli.context import HomeOption, open_site
+from agent.cli.context import HomeOption, open_site, site_home
 from agent.scanning.verdict import Verdict
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
 
@@ -34,19 +35,14 @@ def scan(
     as_json: JsonOption = False,
 ) -> None:
     """Judge files. Exits 1 if any is malicious, else 2 if any could not be judged."""
-    from agent.scanning.workers import extractor_pool
-    from vendor_kit.features.samples import walk
+    from agent.scanning.scan_files import scan_files
 
     counts: Counter[str] = Counter()
-    with open_site(home) as site, extractor_pool(site.settings.scan, jobs) as pool:
-        pool.warm()
-        from agent.scanning.scanner import Scanner
-
-        with progress_bar() as progress:
-            for verdict in Scanner(site, pool).scan_paths(walk(paths), pool.jobs):
-                print_json(vars(verdict)) if as_json else say(_line(verdict))
-                counts[verdict.verdict] += 1
-                progress("Scanning", counts.total(), None)
+    with progress_bar() as progress, closing(scan_files(site_home(home), paths, jobs)) as verdicts:
+        for verdict in verdicts:
+            print_json(vars(verdict)) if as_json else say(_line(verdict))
+            counts[verdict.verdict] += 1
+            progress("Scanning", counts.total(), None)
     if counts.total() != 1:
         note(", ".join(f"{count} {word}" for word, count in sorted(counts.items())) or "No files.")
     raise typer.Exit(1 if counts["malicious"] else 2 if counts["error"] else 0)

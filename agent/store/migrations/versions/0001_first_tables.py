@@ -74,6 +74,7 @@ def upgrade() -> None:
         "watched",
         sa.Column("path", sa.LargeBinary(), nullable=False),
         sa.Column("stamp", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("path"),
     )
     op.create_table(

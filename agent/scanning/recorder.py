@@ -1,0 +1,140 @@
+"""Write scans to the database in batches, so that no verdict waits for the disk or for a lock."""
+
+import logging
+import threading
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from agent.store import files, schema
+from agent.store.database import Database, StorageError
+from vendor_kit.features.result import Extraction
+
+_GATHER_SECONDS = 0.05
+_RETRY_SECONDS = 1
+_MOST_WAITING = 10_000
+_MOST_IN_A_TRANSACTION = 500
+_log = logging.getLogger("insitu")
+
+_NAMED = schema.files.c.sha256 == bindparam("name")
+_TOUCH = (
+    schema.files.update()
+    .where(_NAMED)
+    .values(last_seen=bindparam("at"), path=func.coalesce(bindparam("place"), schema.files.c.path))
+)
+_FACTS = ("at", "model", "margin", "malicious", "reliable")
+_ADD_SCAN = schema.scans.insert().from_select(
+    ["file_id", *_FACTS], select(schema.files.c.id, *map(bindparam, _FACTS)).where(_NAMED)
+)
+
+
+@dataclass(frozen=True)
+class NewFile:
+    digests: files.Digests
+    size: int
+    extraction: Extraction
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The model's own opinion of a file, whatever a correction says."""
+
+    name: str  # the SHA-256
+    at: float
+    place: bytes | None
+    model: int
+    margin: float | None  # None if the file could not be parsed
+    malicious: bool
+    reliable: bool | None
+    new: NewFile | None
+
+
+class Recorder:
+    """While the database cannot be written, sightings wait; past a limit they are `lost`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._changed = threading.Condition()
+        self._waiting: list[Sighting] = []
+        self._unwritten: dict[str, Extraction] = {}
+        self._written = 0
+        self._hurry = threading.Event()
+        self._closed = False
+        self.lost = 0
+        self.fault: StorageError | None = None
+        self.thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        self.thread.start()
+
+    def add(self, sighting: Sighting) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._has_room() or self.fault, _RETRY_SECONDS)
+            if not self._has_room():
+                self.lost += 1
+                return
+            self._waiting.append(sighting)
+            if sighting.new and sighting.margin is not None:
+                self._unwritten[sighting.name] = sighting.new.extraction
+            if len(self._waiting) == 1:
+                self._changed.notify_all()
+
+    def unwritten(self, sha256: str) -> Extraction | None:
+        return self._unwritten.get(sha256)
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait until all that was added so far is written, or cannot be."""
+        with self._changed:
+            if self._waiting and not self.fault:
+                goal = self._written + len(self._waiting)
+                self._hurry.set()
+                self._changed.wait_for(lambda: self._written >= goal or self.fault, timeout)
+
+    def close(self, timeout: float | None = None) -> None:
+        with self._changed:
+            self._closed = True
+            self._hurry.set()
+            self._changed.notify_all()
+        self.thread.join(timeout)
+
+    def _has_room(self) -> bool:
+        return len(self._waiting) < _MOST_WAITING
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if not self._waiting:
+                    return
+            if not self._closed and (self.fault or len(self._waiting) < _MOST_IN_A_TRANSACTION):
+                self._hurry.wait(_RETRY_SECONDS if self.fault else _GATHER_SECONDS)
+                self._hurry.clear()
+            self._write(self._waiting[:_MOST_IN_A_TRANSACTION])
+            if self.fault and self._closed:
+                return
+
+    def _write(self, batch: list[Sighting]) -> None:
+        fault = None
+        try:
+            with self._database.writing(durable=False) as connection:
+                _record(connection, batch)
+        except StorageError as error:
+            fault = error
+            if not self.fault:
+                _log.error("Scans are not being recorded. %s", error)
+        with self._changed:
+            self.fault = fault
+            if not fault:
+                del self._waiting[: len(batch)]
+                self._written += len(batch)
+                for sighting in batch:
+                    self._unwritten.pop(sighting.name, None)
+            self._changed.notify_all()
+
+
+def _record(connection: Connection, batch: list[Sighting]) -> None:
+    for sighting in batch:
+        if new := sighting.new:
+            files.add(connection, new.digests, new.size, new.extraction, sighting.at)
+    connection.execute(_TOUCH, [{"name": s.name, "at": s.at, "place": s.place} for s in batch])
+    if scored := [sighting for sighting in batch if sighting.margin is not None]:
+        rows = [{key: getattr(s, key) for key in ("name", *_FACTS)} for s in scored]
+        connection.execute(_ADD_SCAN, rows)

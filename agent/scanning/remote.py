@@ -1,0 +1,100 @@
+"""How `insitu scan` hands files to a running daemon. Light, since it spares the heavy imports.
+
+The command opens each file itself and passes the descriptor, so the daemon needs no right to it.
+Each packet is a JSON object. The daemon greets with the version of this protocol and its jobs.
+"""
+
+import json
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from agent.scanning.opening import opened
+from agent.scanning.verdict import Verdict
+from vendor_kit.features.samples import UnreadableSample
+
+SOCKET = "scan.sock"
+VERSION = 1
+PACKET_BYTES = 1 << 16
+_GREETING_SECONDS = 2
+_SECONDS_PER_FILE = 300
+
+
+@contextmanager
+def short_address(path: Path) -> Iterator[str]:
+    """A socket's address holds only 107 bytes, so reach it through its folder's descriptor."""
+    folder = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)
+
+
+def _reply(channel: socket.socket) -> Any:
+    if not (packet := channel.recv(PACKET_BYTES)):
+        raise ConnectionError("the daemon hung up")
+    return json.loads(packet)
+
+
+class Remote:
+    """A connection for each thread. OSError means that the daemon does not serve, or no longer."""
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / SOCKET
+        self._own = threading.local()
+        self._channels: list[socket.socket] = []
+        channel, self.jobs = self._connect()
+        channel.close()
+
+    def scan_path(self, path: Path) -> Verdict:
+        name = str(path.absolute())
+        try:
+            with opened(path, os.close) as descriptor:
+                return self._ask({"path": name}, [descriptor])
+        except UnreadableSample as fault:
+            return self._ask({"path": name, "unreadable": fault.reason}, [])
+
+    def close(self) -> None:
+        """Wait until the daemon has recorded the scans, which it shows by hanging up."""
+        for channel in self._channels:
+            with channel, suppress(OSError):
+                channel.settimeout(_GREETING_SECONDS)
+                channel.shutdown(socket.SHUT_WR)
+                channel.recv(1)
+
+    def _connect(self) -> tuple[socket.socket, int]:
+        channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        try:
+            channel.settimeout(_GREETING_SECONDS)
+            with short_address(self._path) as address:
+                channel.connect(address)
+            greeting = _reply(channel)
+            if greeting["version"] != VERSION:
+                raise ConnectionError("the daemon is of another release")
+        except OSError:
+            channel.close()
+            raise
+        channel.settimeout(_SECONDS_PER_FILE)
+        return channel, greeting["jobs"]
+
+    def _ask(self, request: dict[str, str], descriptors: list[int]) -> Verdict:
+        if not hasattr(self._own, "channel"):
+            self._own.channel, _ = self._connect()
+            self._channels.append(self._own.channel)
+        socket.send_fds(self._own.channel, [json.dumps(request).encode()], descriptors)
+        return Verdict(**_reply(self._own.channel))
+
+
+def find_daemon(home: Path) -> Remote | None:
+    try:
+        return Remote(home)
+    except OSError:
+        return None
+
+
+def daemon_answers(home: Path) -> bool:
+    return find_daemon(home) is not None
