@@ -1,42 +1,202 @@
-"""Record, list and withdraw corrections."""
+"""Record, confirm, withdraw and settle corrections, each inside the caller's transaction."""
 
+import re
 import time
+import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from agent.store import audit
-from agent.store.corrections import State
-from agent.store.schema import corrections
+from agent.labels.decisions import Outcome, Result, Statement, plan
+from agent.labels.logbook import log_change
+from agent.store import corrections, files, models
+from agent.store.corrections import LIVE, Correction, State
+from vendor_kit.errors import InsituError
+from vendor_kit.tables.sheet import shown
+from vendor_kit.tables.words import BENIGN, LABEL_NAMES, MALICIOUS
+
+MAX_AUTHOR = 200
+MAX_NOTE = 2000
+
+_DIGEST = re.compile("[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{32}")
+_SEE_LIST = "`insitu label list` shows what there is."
 
 
-def record(
+@dataclass(frozen=True)
+class Ending:
+    """Corrections that were withdrawn or overruled, and the models that learned from them."""
+
+    ended: list[Correction]
+    remaining: list[Correction]
+    models: list[int]
+    in_active_model: bool
+
+
+def submit(
     connection: Connection,
-    labels: Sequence[tuple[str, int]],
-    author: str,
-    note: str,
+    statements: Sequence[Statement],
+    actor: str,
     source: str,
-) -> int:
-    """Label files by SHA-256. An author's new word replaces their old. Returns how many changed."""
-    now, changed = time.time(), 0
-    for sha256, label in labels:
-        own = (corrections.c.sha256 == sha256) & (corrections.c.author == author)
-        own &= corrections.c.state == State.STANDING
-        if connection.scalar(select(corrections.c.label).where(own)) == label:
-            continue
-        ended = {"state": State.SUPERSEDED, "ended_at": now, "ended_by": author}
-        connection.execute(corrections.update().where(own).values(ended))
-        said = {"sha256": sha256, "label": label, "note": note, "source": source}
-        connection.execute(
-            corrections.insert(),
-            {
-                **said,
-                "digest": sha256,
-                "state": State.STANDING,
-                "author": author,
-                "created_at": now,
-            },
+    *,
+    afresh: bool = True,
+    logged: bool = True,
+) -> list[Outcome]:
+    """Record statements, and give the outcome of each. `decisions.plan` holds the rules."""
+    statements = list(map(_checked, statements))
+    digests = {statement.digest for statement in statements}
+    seen = files.named_by(connection, digests)
+    recorded = corrections.matching(connection, tuple(State), names=digests.union(*seen.values()))
+    decided = plan(statements, seen, recorded, afresh=afresh)
+    now, source = time.time(), _storable(source, MAX_NOTE)
+    added = [
+        Correction(
+            number,
+            said.digest,
+            sha256,
+            said.label,
+            State.STANDING if sha256 else State.WAITING,
+            said.author,
+            said.note,
+            source,
+            now,
         )
-        audit.append(connection, author, "correction", **said)
-        changed += 1
-    return changed
+        for number, (said, sha256) in enumerate(decided.added, corrections.next_id(connection))
+    ]
+    corrections.end(connection, decided.superseded, State.SUPERSEDED, actor, now)
+    corrections.add(connection, added)
+    if logged:
+        log_change(connection, actor, "correction", added)
+    return decided.outcomes
+
+
+def confirm(connection: Connection, digests: Sequence[str] | None, actor: str) -> list[Outcome]:
+    """Let benign MD5s and SHA-1s apply to the files that came later: these, or all with None."""
+    if digests is None:
+        pending = corrections.matching(connection, [State.UNCONFIRMED])
+    else:
+        pending = _each_has(connection, digests, [State.UNCONFIRMED], "awaits confirming")
+    seen = files.named_by(connection, {c.digest for c in pending})
+    confirmed = [c for c in pending if seen.get(c.digest) == [c.sha256]]
+    corrections.make_standing(connection, [c.id for c in confirmed])
+    log_change(connection, actor, "confirmation", confirmed)
+    disputed = corrections.disputed(connection, (c.sha256 or "" for c in confirmed))
+    applied = {c.id for c in confirmed}
+    return [
+        Outcome(Result.DISPUTED if c.sha256 in disputed else Result.APPLIED, c.sha256)
+        if c.id in applied
+        else Outcome(Result.PASSED_OVER, c.sha256, f"{c.digest} names no single file now")
+        for c in pending
+    ]
+
+
+def withdraw(
+    connection: Connection,
+    digests: Sequence[str],
+    actor: str,
+    *,
+    author: str | None = None,
+    source: str | None = None,
+    note: str = "",
+) -> Ending:
+    """Withdraw the corrections that match all that is given.
+
+    Given only `digests`, withdraw the actor's own word on each file, or else the others' if they
+    agree: choosing between two sides is for `settle`.
+    """
+    if digests:
+        live = _each_has(connection, digests, LIVE, "stands")
+    elif author is None and source is None:
+        raise InsituError(
+            "Nothing says what to withdraw.", "Give files, hashes, --author or --source."
+        )
+    else:
+        live = corrections.matching(connection, LIVE, author, source)
+    chosen = [c for c in live if author in (None, c.author) and source in (None, c.source)]
+    if author is None and source is None:
+        chosen = [c for group in _by_file(live).values() for c in _own_or_agreed(group, actor)]
+    if not chosen:
+        raise InsituError("No standing correction has that author or source.", _SEE_LIST)
+    return _end(connection, chosen, State.WITHDRAWN, actor, "withdrawal", note)
+
+
+def settle(
+    connection: Connection, digests: Sequence[str], label: int, actor: str, note: str = ""
+) -> Ending:
+    """Decide disputed files for `label`, overruling the other side."""
+    live = _each_has(connection, digests, (State.STANDING, State.WAITING), "is disputed")
+    for name, group in _by_file(live).items():
+        if len({c.label for c in group}) < 2:
+            raise InsituError(
+                f"Nobody disputes that {name} is {LABEL_NAMES[group[0].label]}.",
+                "`insitu label withdraw` takes a correction back.",
+            )
+    losing = [c for c in live if c.label != label]
+    return _end(connection, losing, State.OVERRULED, actor, "settlement", note)
+
+
+def _each_has(
+    connection: Connection, digests: Sequence[str], states: Sequence[State], what: str
+) -> list[Correction]:
+    """Give the corrections in `states` on these files. A digest with none is an error."""
+    seen = files.named_by(connection, digests)
+    names = set(digests).union(*seen.values())
+    found = corrections.matching(connection, states, names=names)
+    covered = {name for c in found for name in (c.digest, c.sha256)}
+    for digest in digests:
+        if covered.isdisjoint((digest, *seen.get(digest, ()))):
+            raise InsituError(f"No correction of {digest} {what}.", _SEE_LIST)
+    return found
+
+
+def _by_file(found: Sequence[Correction]) -> dict[str, list[Correction]]:
+    groups: dict[str, list[Correction]] = {}
+    for correction in found:
+        groups.setdefault(correction.sha256 or correction.digest, []).append(correction)
+    return groups
+
+
+def _own_or_agreed(group: list[Correction], actor: str) -> list[Correction]:
+    chosen = [c for c in group if c.author == actor] or group
+    if chosen is group and len({c.label for c in group}) > 1:
+        raise InsituError(
+            f"{', '.join(sorted({c.author for c in group}))} disagree about {group[0].digest}.",
+            "Say whose word to withdraw with --author, or use `insitu label settle`.",
+        )
+    return chosen
+
+
+def _end(
+    connection: Connection,
+    chosen: list[Correction],
+    state: State,
+    actor: str,
+    action: str,
+    note: str,
+) -> Ending:
+    chosen = sorted(chosen)
+    corrections.end(connection, [c.id for c in chosen], state, actor, time.time())
+    trained = corrections.models_trained_on(connection, chosen)
+    log_change(connection, actor, action, chosen, reason=_storable(note, MAX_NOTE), models=trained)
+    remaining = corrections.matching(connection, names=_by_file(chosen))
+    ended = [c._replace(state=state) for c in chosen]
+    return Ending(ended, remaining, trained, models.active_number(connection) in trained)
+
+
+def _checked(statement: Statement) -> Statement:
+    digest, label, author, note = statement
+    if not _DIGEST.fullmatch(digest) or label not in (BENIGN, MALICIOUS):
+        raise InsituError(
+            f"{shown(digest)} with the label {label} is not a correction.",
+            "Give an MD5, SHA-1 or SHA-256 in lower-case hex, and 0 or 1.",
+        )
+    if not (author := _storable(author, MAX_AUTHOR)):
+        raise InsituError("A correction needs an author.", "Give a name with --author.")
+    return Statement(digest, int(label), author, _storable(note, MAX_NOTE))
+
+
+@lru_cache(maxsize=1024)
+def _storable(text: str, longest: int) -> str:
+    text = text[:longest].strip().encode(errors="backslashreplace").decode()
+    return unicodedata.normalize("NFC", text)

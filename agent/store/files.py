@@ -1,12 +1,15 @@
 """What the site remembers of each file: digests and a vector, never its bytes."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 from sqlalchemy import Connection, bindparam, select
 from sqlalchemy.dialects.sqlite import insert
 
 from agent.store import corrections, vectors
+from agent.store.corrections import among
 from agent.store.schema import files
 from agent.store.schema import vectors as vector_rows
 from vendor_kit.features.columns import EXTRACTOR_VERSION
@@ -14,7 +17,6 @@ from vendor_kit.features.result import Extraction
 from vendor_kit.learning.rows import vector_digests
 from vendor_kit.tables.table import Table
 
-_NAMES_PER_QUERY = 5000
 # Built once: these run for every scan.
 _EXTRACTED = (
     select(files.c.cut, vector_rows.c.data)
@@ -64,23 +66,48 @@ def touch(connection: Connection, sha256: str, path: bytes | None, now: float) -
     return connection.execute(_TOUCH, changes).scalar()
 
 
-def row_names(table: Table) -> list[str]:
-    """A row without a SHA-256 is known by its vector's digest."""
-    digests = vector_digests(table.vectors).tolist()
-    return [given or digest.hex() for given, digest in zip(table.sha256, digests, strict=True)]
+def named_by(connection: Connection, digests: Collection[str]) -> dict[str, list[str]]:
+    """For each digest of any kind that is known, the SHA-256 of every file that has it."""
+    found: dict[str, list[str]] = {}
+    for length, column in ((64, files.c.sha256), (40, files.c.sha1), (32, files.c.md5)):
+        if wanted := [digest for digest in digests if len(digest) == length]:
+            query = select(column, files.c.sha256).where(among(column, wanted))
+            for digest, sha256 in connection.execute(query).all():
+                found.setdefault(digest, []).append(sha256)
+    return found
+
+
+def with_aliases(connection: Connection, digests: Collection[str]) -> set[str]:
+    """The digests, and the SHA-256 of every known file that they name."""
+    return set(digests).union(*named_by(connection, digests).values())
+
+
+def last_paths(connection: Connection, names: Iterable[str]) -> dict[str, bytes | None]:
+    """Has a key for each of these files that is known."""
+    query = select(files.c.sha256, files.c.path).where(among(files.c.sha256, names))
+    return dict(connection.execute(query).all())
+
+
+def named(table: Table, columns: Sequence[str]) -> Table:
+    """Give each row without a SHA-256 the digest of its values for the kit's `columns`."""
+    nameless = table.sha256 == ""
+    if not nameless.any():
+        return table
+    from vendor_kit.tables.read import select_columns
+
+    names = table.sha256.copy()
+    digests = vector_digests(select_columns(table, columns)[nameless]).tolist()
+    names[nameless] = np.array([digest.hex() for digest in digests], object)
+    return replace(table, sha256=names)
 
 
 def add_table(connection: Connection, table: Table, now: float) -> list[str]:
     """Remember rows as files, and name each. A vector already held for a name stays."""
-    names = row_names(table)
+    names: list[str] = named(table, table.columns).sha256.tolist()
     rows = {name: row for row, name in enumerate(names)}
-    for start in range(0, len(names), _NAMES_PER_QUERY):
-        held = select(files.c.sha256).where(
-            files.c.sha256.in_(names[start : start + _NAMES_PER_QUERY]),
-            files.c.vector_id.is_not(None),
-        )
-        for name in connection.scalars(held):
-            rows.pop(name, None)
+    held = select(files.c.sha256).where(among(files.c.sha256, rows), files.c.vector_id.is_not(None))
+    for name in connection.scalars(held).all():
+        del rows[name]
     if rows:
         ids = vectors.add_from_table(connection, table.columns, table.vectors[list(rows.values())])
         new = insert(files).values(cut=False, first_seen=now, last_seen=now)

@@ -116,8 +116,8 @@ def test_folder(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     found = read(tmp_path)
     assert found[0] == FileClaim(str(tmp_path / "a.exe"), tmp_path / "a.exe", 1)
-    assert [type(claim) for claim in found[1:]] == [PassedOver] * 4
-    assert found[-1].reason == 'its folder "benign" contradicts --as malicious'
+    assert [type(claim) for claim in found[1:]] == [PassedOver] * 2
+    assert found[1].reason == 'its folder "benign" contradicts --as malicious'
     assert read(tmp_path / "a.exe") == found[:1]
     with pytest.raises(InsituError, match="--as"):
         read(tmp_path, None)

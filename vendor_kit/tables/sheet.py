@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -65,6 +66,12 @@ def shown(value: object) -> str:
     """Quote a user's value in a message."""
     text = str(value)
     return f'"{text[:80]}..."' if len(text) > 80 else f'"{text}"'
+
+
+def require_regular(path: Path) -> None:
+    """Readers look at a file's start and then open it again, which would lose a pipe's rows."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise InsituError(f"{path} is a folder, a pipe or a device.", "Name the file itself.")
 
 
 def open_text(path: Path) -> TextIO:

@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from vendor_kit.errors import InsituError
-from vendor_kit.tables.sheet import Row, Sheet, from_text, open_sheets
+from vendor_kit.tables.sheet import Row, Sheet, from_text, open_sheets, require_regular
 
 DESCRIPTIVE = ("label", "sha256", "seen", "family", "path")
 # What `insitu score` adds: never features, and never labels.
@@ -58,6 +58,7 @@ def is_parquet(path: Path) -> bool:
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
+    require_regular(path)
     try:
         if is_parquet(path):
             import pyarrow.parquet as pq

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 BENIGN = 0
 MALICIOUS = 1
+LABEL_NAMES = ("benign", "malicious")
 
 _SPELLINGS = {
     BENIGN: (

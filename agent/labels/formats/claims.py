@@ -39,6 +39,7 @@ class VectorClaims:
 
     where: Sequence[str]
     table: Table
+    kit_columns: Sequence[str]
     authors: Sequence[str]
     notes: Sequence[str]
 

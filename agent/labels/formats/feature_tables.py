@@ -9,6 +9,7 @@ from agent.labels.formats.claims import Claim, PassedOver, VectorClaims
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import layout_of
 from agent.labels.formats.records import judge_record, record_label, text_at
+from vendor_kit.features.columns import COLUMNS
 from vendor_kit.tables.cells import CellReader
 from vendor_kit.tables.read import read_rows
 from vendor_kit.tables.sources import Source, column_key
@@ -16,14 +17,17 @@ from vendor_kit.tables.table import UNLABELLED
 
 
 def table_claims(source: Source, columns: Sequence[str], labelling: Labelling) -> Iterator[Claim]:
-    features = set(map(column_key, columns))
+    # With all of the extractor's columns kept, the rows outlive a change of kit.
+    is_whole = set(map(column_key, source.header)) >= set(COLUMNS) >= set(columns)
+    kept = COLUMNS if is_whole else columns
+    features = set(map(column_key, kept))
     names = [key for key in map(column_key, source.header) if key not in features]
     layout = layout_of(names, labelling.column, labelling.default is not None)
     used = {*layout.labels, layout.author, layout.note, layout.guess}
     # Here `label` may hold true and false, and a family's name is no judgement.
     layout = replace(layout, labels_are_flags=True, hints=(), tool={})
     wanted = [name for position, name in enumerate(names) if position in used]
-    for rows in read_rows(source, False, columns, wanted):
+    for rows in read_rows(source, False, kept, wanted):
         labels = np.full(len(rows.table), UNLABELLED, np.int8)
         where, authors, notes = [], [], []
         cells = [""] * len(names)
@@ -41,7 +45,7 @@ def table_claims(source: Source, columns: Sequence[str], labelling: Labelling) -
             notes.append(text_at(cells, layout.note))
         if where:
             table = replace(rows.table, labels=labels).take(labels != UNLABELLED)
-            yield VectorClaims(where, table, authors, notes)
+            yield VectorClaims(where, table, columns, authors, notes)
 
 
 def hash_table_claims(source: Source, labelling: Labelling) -> Iterator[Claim]:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from agent.labels.formats.claims import NO_LABEL
 from vendor_kit.errors import InsituError
 from vendor_kit.tables.sheet import shown
-from vendor_kit.tables.words import is_judgement, label_of, word_key
+from vendor_kit.tables.words import LABEL_NAMES, is_judgement, label_of, word_key
 
-_NAMES = ("benign", "malicious")
 _LONGEST_WORD = 64
 
 
@@ -50,7 +49,7 @@ class Labelling:
         if said is None:
             return f"{shown(word)} is neither benign nor malicious; --map can say which"
         if self.default not in (None, said):
-            return f"{shown(word)} contradicts --as {_NAMES[1 - said]}"
+            return f"{shown(word)} contradicts --as {LABEL_NAMES[1 - said]}"
         return None
 
 

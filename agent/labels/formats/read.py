@@ -11,7 +11,7 @@ from agent.labels.formats.records import GUESS_ONLY
 from agent.labels.formats.samples import CART_MAGIC, file_claims, zip_claims
 from agent.labels.formats.sheets import sheet_claims
 from vendor_kit.errors import InsituError
-from vendor_kit.tables.sheet import Sheet, open_sheets, open_text, shown
+from vendor_kit.tables.sheet import Sheet, open_sheets, open_text, require_regular, shown
 from vendor_kit.tables.workbook import is_workbook
 
 MAX_ROWS = 2_000_000
@@ -70,6 +70,7 @@ def _explain_nothing(path: Path, reasons: set[str], labelling: Labelling) -> Non
 def _claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterator[Claim]:
     if path.is_dir():
         return file_claims(path, labelling)
+    require_regular(path)
     with path.open("rb") as stream:
         start = stream.read(len(CART_MAGIC))
     if start.startswith((b"MZ", CART_MAGIC)):

@@ -2,7 +2,6 @@
 
 import io
 import os
-import stat
 import struct
 import zlib
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import IO, Any
 from agent.labels.formats.claims import NOT_PE, FileClaim, PassedOver
 from agent.labels.formats.labelling import Labelling
 from vendor_kit.errors import InsituError
+from vendor_kit.features.samples import walk
 from vendor_kit.tables.sheet import shown
 
 PASSWORD = b"infected"
@@ -22,6 +22,9 @@ MAX_RATIO = 200
 # Below this, any ratio is harmless: padded files do shrink a thousandfold.
 _SMALL_BYTES = 256 << 20
 
+# A folder may hold the site, and closing one of these would drop this process's SQLite locks.
+_SITE_DATABASE = ("site.db", "site.db-shm")
+
 CART_MAGIC = b"CART\x01\x00"
 _CART_HEADER = struct.Struct("<6s8x16sQ")
 _UNPACK_IT = "Unpack it yourself, and import the folder."
@@ -29,31 +32,23 @@ _UNPACK_IT = "Unpack it yourself, and import the folder."
 
 def file_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedOver]:
     """Read a folder, with those inside it, or a single file."""
-    if not path.is_dir():
-        yield _file_claim(path, PurePath(path.name), labelling)
-    for folder, folders, files in os.walk(path, onerror=_raise) if path.is_dir() else ():
-        folders.sort()
-        links = [name for name in folders if Path(folder, name).is_symlink()]
-        for file in sorted(Path(folder, name) for name in files + links):
-            if stat.S_ISREG(file.lstat().st_mode):
-                yield _file_claim(file, file.relative_to(path), labelling)
-            else:
-                yield PassedOver(str(file), "a link, or not a regular file")
+    for file in walk([path]):
+        if content := pe_content(file):
+            yield _claim(str(file), file.relative_to(path), content, labelling)
+        else:
+            yield PassedOver(str(file), NOT_PE)
 
 
-def _raise(error: OSError) -> None:
-    raise error
-
-
-def _file_claim(path: Path, inside: PurePath, labelling: Labelling) -> FileClaim | PassedOver:
-    content: bytes | Path = path
+def pe_content(path: Path) -> bytes | Path | None:
+    """Give the path of a PE file, or the bytes of one in a CaRT."""
+    if (path.resolve() if path.is_symlink() else path).name in _SITE_DATABASE:
+        return None
     with path.open("rb") as stream:
         start = stream.read(len(CART_MAGIC))
-        if start == CART_MAGIC:
-            start = content = _uncart(stream, path)
-    if not start.startswith(b"MZ"):
-        return PassedOver(str(path), NOT_PE)
-    return _claim(str(path), inside, content, labelling)
+        if start != CART_MAGIC:
+            return path if start.startswith(b"MZ") else None
+        content = _uncart(stream, path)
+    return content if content.startswith(b"MZ") else None
 
 
 def _claim(
@@ -102,7 +97,7 @@ def zip_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedO
             _check_members(path, members)
             speed_up(archive)
             for member in members:
-                if content := _pe_content(archive, member):
+                if content := _member_content(archive, member):
                     inside = PurePath(member.filename.replace("\\", "/"))
                     yield _claim(member.filename, inside, content, labelling)
                 else:
@@ -124,7 +119,7 @@ def zip_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedO
         ) from error
 
 
-def _pe_content(archive: Any, member: Any) -> bytes | None:
+def _member_content(archive: Any, member: Any) -> bytes | None:
     stated = member.file_size
     # The library cuts at this size, and an AES member has no CRC that would show the cut.
     member.file_size += 1

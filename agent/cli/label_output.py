@@ -1,0 +1,107 @@
+"""What the `label` commands print."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from vendor_kit.cli.terminal import print_json, print_table, say
+from vendor_kit.tables.words import LABEL_NAMES
+
+if TYPE_CHECKING:
+    from agent.labels.corrections import Ending
+    from agent.labels.decisions import Outcome
+    from agent.labels.importing import Imported
+    from agent.labels.listing import Listed
+    from agent.store.corrections import Correction
+
+_ADVICE = {
+    "waiting": "Waiting hashes apply when their files are scanned.",
+    "disputed": "Disputed files keep alerting and stay out of training until `insitu label settle`.",
+}
+
+
+def show_import(done: "Imported", dry_run: bool, as_json: bool) -> None:
+    counts = done.counts()
+    if as_json:
+        print_json({**counts, "dry_run": dry_run, "rows": [row._asdict() for row in done.rows]})
+        return
+    print_table(
+        ("RESULT", "LABEL", "HASH", "WHERE"),
+        (
+            (
+                row.result.replace("_", " "),
+                row.label or "-",
+                row.hash or "-",
+                f"{row.where}: {row.reason}" if row.reason else row.where,
+            )
+            for row in done.rows
+        ),
+    )
+    accepted = counts.pop("accepted")
+    parts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
+    verb = "Dry run: would accept" if dry_run else "Accepted"
+    say(f"{verb} {accepted:,} of {len(done.rows):,} ({parts}).")
+    for result, advice in _ADVICE.items():
+        if counts[result]:
+            say(advice)
+
+
+def show_list(found: Sequence["Listed"], as_json: bool) -> None:
+    if as_json:
+        print_json({"corrections": [row._asdict() for row in found]})
+    elif not found:
+        say("No corrections.")
+    else:
+        print_table(
+            ("HASH", "LABEL", "STATE", "WHEN", "AUTHOR", "SOURCE", "PATH", "NOTE"),
+            (
+                (
+                    c.sha256 or c.hash,
+                    c.label,
+                    c.state,
+                    c.created,
+                    c.author,
+                    c.source,
+                    c.path or "-",
+                    c.note,
+                )
+                for c in found
+            ),
+        )
+
+
+def show_confirmed(outcomes: Sequence["Outcome"], as_json: bool) -> None:
+    confirmed = sum(outcome.result != "passed_over" for outcome in outcomes)
+    if as_json:
+        print_json({"confirmed": confirmed, "rows": [row._asdict() for row in outcomes]})
+        return
+    for result, sha256, reason in outcomes:
+        say(f"{result.replace('_', ' '):<11}  {sha256}  {reason}".rstrip())
+    say(f"Confirmed {confirmed:,} of {len(outcomes):,}.")
+
+
+def show_ending(ending: "Ending", verb: str, as_json: bool) -> None:
+    if as_json:
+        print_json(
+            {
+                verb: len(ending.ended),
+                "models": ending.models,
+                "in_active_model": ending.in_active_model,
+                "corrections": list(map(_facts, ending.ended)),
+                "remaining": list(map(_facts, ending.remaining)),
+            }
+        )
+        return
+    for heading, group in ((verb, ending.ended), ("still stands", ending.remaining)):
+        for correction in group:
+            say("{0:<12}  {hash}  {label}, by {author}".format(heading, **_facts(correction)))
+    if not ending.models:
+        say(f"No model was trained on what was {verb}.")
+        return
+    say(f"Trained on what was {verb}: model {', '.join(map(str, ending.models))}.")
+    if ending.in_active_model:
+        say("That includes the active model: run `insitu retrain`, or `insitu rollback`.")
+
+
+def _facts(correction: "Correction") -> dict[str, str]:
+    name = correction.sha256 or correction.digest
+    return {"hash": name, "label": LABEL_NAMES[correction.label], "author": correction.author}

@@ -1,0 +1,101 @@
+"""What a command's arguments name: files, folders, hashes, or an export in a pipe."""
+
+import hashlib
+import io
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Connection
+
+from agent.labels.formats import Claim, HashClaim, Labelling, PassedOver
+from agent.labels.formats.claims import NOT_PE, digest_in
+from agent.labels.formats.samples import file_claims, pe_content
+from agent.store import corrections
+from vendor_kit.errors import InsituError
+from vendor_kit.features.samples import walk
+from vendor_kit.tables.sheet import shown
+
+MAX_PIPED_BYTES = 1 << 30
+
+
+def target_claims(targets: Sequence[str], label: int) -> Iterator[Claim]:
+    for target in targets:
+        if digest := _as_hash(target):
+            yield HashClaim(target, digest, label)
+        else:
+            yield from _pe_files(Path(target), Labelling(label))
+
+
+def target_digests(connection: Connection, targets: Sequence[str]) -> list[str]:
+    """A folder stands for those of its files that have a correction."""
+    digests = []
+    for target in targets:
+        if digest := _as_hash(target):
+            digests.append(digest)
+            continue
+        found = [_sha256(pe_content(file) or file) for file in walk([Path(target)])]
+        if Path(target).is_dir():
+            found = sorted({c.sha256 or "" for c in corrections.matching(connection, names=found)})
+        if not found:
+            raise InsituError(f"No file in {target} has a correction.", "Check the folder.")
+        digests += found
+    return digests
+
+
+def _sha256(content: bytes | Path) -> str:
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def source_name(path: Path) -> str:
+    return "stdin" if str(path) == "-" else path.absolute().name
+
+
+def _as_hash(target: str) -> str | None:
+    """Give the hash that `target` is, or None for a path. An existing file comes first."""
+    path = Path(target)
+    if (
+        target
+        and len(path.name.encode(errors="replace")) < 256
+        and (path.is_file() or path.is_dir())
+    ):
+        return None
+    if digest := digest_in(target.strip()):
+        return digest
+    raise InsituError(
+        f"{shown(target)} is not a file, a folder, or an MD5, SHA-1 or SHA-256.",
+        "Check the path, or give the whole hash.",
+    )
+
+
+def _pe_files(path: Path, labelling: Labelling) -> Iterator[Claim]:
+    found = False
+    for claim in file_claims(path, labelling):
+        found = found or not isinstance(claim, PassedOver) or claim.reason != NOT_PE
+        yield claim
+    if not found:
+        raise InsituError(
+            f"{path} {'holds no' if path.is_dir() else 'is not a'} PE file.",
+            "For an export, a list of hashes or a zip, use `insitu label import`.",
+        )
+
+
+@contextmanager
+def seekable(path: Path) -> Iterator[Path]:
+    """Give `path` itself, or a private copy of what comes through a pipe or `-`."""
+    if str(path) != "-" and not path.is_fifo():
+        yield path
+        return
+    with (
+        TemporaryDirectory(prefix="insitu-") as folder,
+        nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as pipe,
+    ):
+        copy = Path(folder, "input")
+        with copy.open("wb") as stream:
+            while chunk := pipe.read(1 << 20):
+                if stream.write(chunk) and stream.tell() > MAX_PIPED_BYTES:
+                    raise InsituError("The pipe holds more than 1 GiB.", "Save it to a file.")
+        yield copy
