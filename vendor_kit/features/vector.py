@@ -1,5 +1,6 @@
 """The second step: from a raw record to the vector. The format's oddities are kept on purpose."""
 
+import struct
 from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from vendor_kit.arrays import Floats, Vectors
 from vendor_kit.features import columns
-from vendor_kit.features.hashing import SEPARATOR, add_hashed
+from vendor_kit.features.hashing import NO_CHARACTER, NUL, add_hashed
 
 
 def _span(prefix: str) -> slice:
@@ -44,8 +45,8 @@ def _general(out: Floats, general: Mapping[str, Any]) -> None:
 
 
 def _shares(out: Floats, counts: list[int]) -> None:
-    out[:] = counts
-    out /= out.sum() or 1
+    struct.pack_into(f"{len(out)}d", out.data, 0, *counts)  # twice as fast as assigning a list
+    out /= sum(counts) or 1
 
 
 def _strings(out: Floats, strings: Mapping[str, Any]) -> None:
@@ -91,7 +92,7 @@ def _sections(out: Floats, table: Mapping[str, Any]) -> None:
     add_hashed(out[11:61], names, sizes)
     add_hashed(out[61:111], names, [section["vsize"] for section in sections])
     add_hashed(out[111:161], names, entropies)
-    add_hashed(out[161:211], _qualified(names, flags))
+    add_hashed(out[161:211], _qualified(names, flags, NO_CHARACTER))
     add_hashed(out[211:221], [table["entry"]])
     out[221:] = overlay["size"], overlay["size_ratio"], overlay["entropy"]
 
@@ -101,13 +102,13 @@ def _imports(out: Floats, imports: Mapping[str, list[str]]) -> None:
     distinct = list(set(libraries))
     out[:2] = sum(map(len, functions)), len(distinct)
     add_hashed(out[2:258], distinct, signed=False)
-    add_hashed(out[258:], _qualified(libraries, functions), signed=False)
+    add_hashed(out[258:], _qualified(libraries, functions, NUL), signed=False, separator=NUL)
 
 
-def _qualified(owners: list[str], members: list[list[str]]) -> list[str]:
+def _qualified(owners: list[str], members: list[list[str]], separator: str) -> list[str]:
     """The tokens `owner:member`, already joined for each owner."""
     return [
-        f"{owner}:" + f"{SEPARATOR}{owner}:".join(each)
+        f"{owner}:" + f"{separator}{owner}:".join(each)
         for owner, each in zip(owners, members, strict=True)
         if each
     ]
@@ -115,7 +116,7 @@ def _qualified(owners: list[str], members: list[list[str]]) -> list[str]:
 
 def _exports(out: Floats, exports: list[str]) -> None:
     out[0] = 128  # the number of buckets, where the number of exports was meant
-    add_hashed(out[1:], exports)
+    add_hashed(out[1:], exports, separator=NUL)
 
 
 def _directories(out: Floats, entries: list[Mapping[str, Any]]) -> None:

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -109,7 +110,7 @@ def _stream_rows(name: str, stream: IO[bytes]) -> Iterator[VectorRow]:
             record = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
             if _is_pe(record):
                 yield VectorRow(vectorize(record), *_description(record))
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
             fault = f"missing or unknown key {error}" if isinstance(error, KeyError) else error
             raise InsituError(
                 f"{name}, line {number:,}, is not an EMBER2024 raw record: {fault}.",

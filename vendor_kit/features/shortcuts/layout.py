@@ -54,6 +54,10 @@ class Layout:
                     return memoryview(self._data)[start:stop]
         raise Irregular
 
+    def holds(self, address: int) -> bool:
+        """Whether the address is in a section, even in a part that the file does not store."""
+        return any(low <= address < high for low, high, _, _ in self._spans)
+
     def names(self, addresses: Sequence[int], allowed: bytes, skip: int = 0) -> list[str]:
         """The non-empty names that begin `skip` bytes after each address."""
         if not addresses:
