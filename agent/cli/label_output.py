@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _ADVICE = {
     "waiting": "Waiting hashes apply when their files are scanned.",
-    "disputed": "Disputed files keep alerting and stay out of training until `insitu label settle`.",
+    "disputed": "Disputed files alert and stay out of training until `insitu label settle`.",
 }
 
 

@@ -12,7 +12,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from agent.store.corrections import LIVE, Correction, State
+from vendor_kit.errors import InsituError
 from vendor_kit.tables.words import BENIGN, LABEL_NAMES
+
+MAX_AUTHORS = 200
 
 
 class Statement(NamedTuple):
@@ -74,6 +77,11 @@ def plan(
             reason = f"{len(files)} files have this hash; give the SHA-256"
             decided.outcomes.append(Outcome(Result.PASSED_OVER, None, reason))
             continue
+        if len(asserted.get(files[0] if files else digest, ())) >= MAX_AUTHORS:
+            raise InsituError(
+                f"More than {MAX_AUTHORS} authors label {digest}.",
+                "Check that the export's author column holds names.",
+            )
         outcome = None
         for name in files or (digest,):
             sha256 = name if len(name) == 64 else None

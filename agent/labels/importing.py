@@ -91,7 +91,10 @@ def import_claims(
 ) -> Imported:
     gathered = _gather(site, claims, order, progress)
     statements = [statement for _, statement, _ in gathered.rows if statement]
-    with site.database.writing() as connection, connection.begin_nested() as attempt:
+    with site.database.writing() as connection:
+        # Hashes land all over their indexes, which thrashes SQLite's default cache of 2 MB.
+        connection.exec_driver_sql("PRAGMA cache_size=-131072")
+        trial = connection.begin_nested() if order.dry_run else None
         _remember(connection, gathered)
         outcomes = submit(
             connection,
@@ -101,8 +104,8 @@ def import_claims(
             afresh=order.afresh,
             logged=not order.dry_run,
         )
-        if order.dry_run:
-            attempt.rollback()
+        if trial:
+            trial.rollback()
     return Imported(list(_results(gathered, iter(outcomes))))
 
 

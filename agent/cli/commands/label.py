@@ -1,5 +1,6 @@
 """label: record, import, list and take back corrections."""
 
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -95,6 +96,7 @@ def import_file(
     from agent.labels.importing import Order, import_claims, kit_columns
     from agent.labels.targets import seekable, source_name
 
+    gc.set_threshold(200_000)  # Rows pile up by the million, and hardly any are garbage.
     labelling = Labelling(word.number if word else None, parse_mapping(mapping or ()), label_column)
     order = Order(actor(), author or actor(), source_name(file), note, again, dry_run)
     with open_site(home) as site, seekable(file) as path, progress_bar() as progress:
