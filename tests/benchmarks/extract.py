@@ -29,7 +29,7 @@ from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.tables.ember2024 import read_ember2024
 
 # thrember's choice among these depends on its hash seed.
-UNSTABLE = [COLUMNS.index(f"pefilewarnings.{name}") for name in (84, 85, 86, "count")]
+UNSTABLE = [COLUMNS.index(f"pefilewarnings.{name}") for name in (11, 12, 84, 85, 86, "count")]
 
 
 def run(small, thrember=None, folders=()):

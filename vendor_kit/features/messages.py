@@ -3,35 +3,37 @@
 import socket
 import struct
 import time
+from dataclasses import dataclass
 
-import numpy as np
-
-from vendor_kit.features.columns import COLUMNS
-from vendor_kit.features.result import Extraction
-
-# A request is a size and that many bytes. A reply is a heading, then a vector or a reason.
-REQUEST = struct.Struct("<Q")
-_REPLY = struct.Struct("<???H")  # failed, cut, the worker's last, size
+# A request is a heading and a file. A reply is a heading and a body.
+REQUEST = struct.Struct("<?Q")  # the raw record is wanted, size
+_REPLY = struct.Struct("<???I")  # failed, cut, last, size
 _LONGEST_REASON = 500
+_LONGEST_BODY = 64 << 20
 
 
-def send_reply(channel: socket.socket, result: Extraction, *, last: bool = False) -> None:
-    if result.vector is None:
-        body = (result.error or "")[:_LONGEST_REASON].encode(errors="replace")
-    else:
-        body = result.vector.tobytes()
-    channel.sendall(_REPLY.pack(result.vector is None, result.cut, last, len(body)) + body)
+@dataclass(frozen=True)
+class Reply:
+    body: bytes  # a vector, a raw record in JSON, or the reason for a failure
+    failed: bool = False
+    cut: bool = False
+    last: bool = False  # the worker is to be replaced
 
 
-def receive_reply(channel: socket.socket, deadline: float) -> tuple[Extraction, bool]:
-    """The result, and whether the worker is to be replaced. Raises OSError if none comes."""
-    failed, cut, last, size = _REPLY.unpack(_receive(channel, _REPLY.size, deadline))
-    body = _receive(channel, size, deadline)
-    if failed:
-        return Extraction(None, error=body.decode(errors="replace")), last
-    if size != 4 * len(COLUMNS):
-        raise ConnectionError("the reply is not a vector")
-    return Extraction(np.frombuffer(body, np.float32), cut), last
+def failure(reason: str, *, last: bool) -> Reply:
+    return Reply(reason[:_LONGEST_REASON].encode(errors="replace"), failed=True, last=last)
+
+
+def send_reply(channel: socket.socket, reply: Reply) -> None:
+    channel.sendall(_REPLY.pack(reply.failed, reply.cut, reply.last, len(reply.body)) + reply.body)
+
+
+def receive_reply(channel: socket.socket, deadline: float) -> Reply:
+    """Raises OSError if none comes in time."""
+    *flags, size = _REPLY.unpack(_receive(channel, _REPLY.size, deadline))
+    if size > _LONGEST_BODY:
+        return failure("The parser's reply is too large", last=True)
+    return Reply(bytes(_receive(channel, size, deadline)), *flags)
 
 
 def _receive(channel: socket.socket, size: int, deadline: float) -> bytearray:

@@ -1,5 +1,6 @@
 """Parse files in separate processes, so that a file can cost no more than its own verdict."""
 
+import json
 import os
 import signal
 import socket
@@ -9,10 +10,13 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from vendor_kit.errors import InsituError
-from vendor_kit.features.messages import REQUEST, receive_reply
+from vendor_kit.features.columns import COLUMNS
+from vendor_kit.features.messages import REQUEST, Reply, failure, receive_reply
 from vendor_kit.features.result import Extraction
 from vendor_kit.features.samples import too_large
 
@@ -52,17 +56,15 @@ class ExtractorPool:
 
     def extract(self, data: bytes) -> Extraction:
         """Raises only if no worker can run on this host at all."""
-        if len(data) > self.limits.max_file_bytes:
-            return Extraction(None, error=too_large(len(data), self.limits.max_file_bytes))
-        with self._turns:
-            if not (worker := self._borrow()):
-                return Extraction(None, error="The scanner is shutting down")
-            spent = True
-            try:
-                result, spent = worker.extract(data)
-            finally:
-                self._give_back(worker, spent)
-        return result
+        reply = self._ask(data, wants_record=False)
+        if reply.failed or len(reply.body) != 4 * len(COLUMNS):
+            return Extraction(None, error=reply.body.decode(errors="replace"))
+        return Extraction(np.frombuffer(reply.body, np.float32).copy(), reply.cut)
+
+    def describe(self, data: bytes) -> dict[str, Any] | None:
+        """The raw record with `string_examples`, under the same limits. None on any failure."""
+        reply = self._ask(data, wants_record=True)
+        return None if reply.failed else json.loads(reply.body)
 
     def close(self) -> None:
         """Stop every worker now. Calls still in progress return an error."""
@@ -72,6 +74,20 @@ class ExtractorPool:
                 worker.kill()
             while self._idle:
                 self._idle.pop().close()
+
+    def _ask(self, data: bytes, wants_record: bool) -> Reply:
+        if len(data) > self.limits.max_file_bytes:
+            return failure(too_large(len(data), self.limits.max_file_bytes), last=False)
+        with self._turns:
+            if not (worker := self._borrow()):
+                return failure("The scanner is shutting down", last=False)
+            spent = True
+            try:
+                reply = worker.ask(data, wants_record)
+                spent = reply.last
+            finally:
+                self._give_back(worker, spent)
+        return reply
 
     def _started(self) -> "_Worker":
         worker = _Worker(self.limits)
@@ -118,21 +134,20 @@ class _Worker:
                 process_group=0,  # out of the reach of Ctrl-C
             )
 
-    def extract(self, data: bytes) -> tuple[Extraction, bool]:
-        """The result, and whether this worker is spent."""
+    def ask(self, data: bytes, wants_record: bool) -> Reply:
         try:
             self._await_start()
             deadline = time.monotonic() + self._seconds
             self._channel.settimeout(self._seconds)
             with suppress(ConnectionError):  # it may have said why before it hung up
-                self._channel.sendall(REQUEST.pack(len(data)))
+                self._channel.sendall(REQUEST.pack(wants_record, len(data)))
                 self._channel.sendall(data)
             return receive_reply(self._channel, deadline)
         except TimeoutError:
             reason = f"Parsing went over the time limit of {self._seconds:g} s"
         except OSError:
             reason = f"The parser's process died ({self._cause_of_death()})"
-        return Extraction(None, error=reason), True
+        return failure(reason, last=True)
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -147,10 +162,10 @@ class _Worker:
 
     def _await_start(self) -> None:
         if not self._ready:
-            first, _ = receive_reply(self._channel, time.monotonic() + _START_SECONDS)
-            if first.vector is None:
+            first = receive_reply(self._channel, time.monotonic() + _START_SECONDS)
+            if first.failed:
                 raise InsituError(
-                    f"The feature extractor cannot start: {first.error}.",
+                    f"The feature extractor cannot start: {first.body.decode()}.",
                     "Check that the installation is whole and that the cache's disk has room.",
                 )
             self._ready = True

@@ -1,6 +1,8 @@
 """The printable strings of a file: their characters, and how many match each pattern."""
 
 import hashlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -17,20 +19,19 @@ from vendor_kit.files import write_atomically
 _SHORTEST = 5
 _NEWLINE = 10
 _PIECE = 1 << 16
+_EXAMPLES, _EXAMPLE_LENGTH = 5, 200
+_MATCHING = threading.Lock()  # the database has one scratch space
 
 
 def describe_strings(data: bytes) -> dict[str, Any]:
     """The strings flow through the matcher in pieces, one a line, and are never all in memory."""
-    view = np.frombuffer(data, np.uint8)
     characters = np.zeros(256, np.int64)
     matches = [0] * len(STRING_PATTERNS)
 
     def count(pattern: int, start: int, stop: int, flags: int, context: object) -> None:
         matches[pattern] += 1
 
-    with _database().stream(count) as stream:
-        for start in range(0, len(data) + 1, _PIECE):
-            stream.scan(_lines(view, start, characters).tobytes())
+    _match(_pieces(data, characters), count)
     strings, printable = int(characters[_NEWLINE]), characters[0x20:0x80]
     length = int(printable.sum())
     return {
@@ -41,6 +42,36 @@ def describe_strings(data: bytes) -> dict[str, Any]:
         "entropy": entropy(printable),
         "string_counts": {p.raw_key: n for p, n in zip(STRING_PATTERNS, matches, strict=True) if n},
     }
+
+
+def string_examples(data: bytes) -> dict[str, list[str]]:
+    """The start of the first few distinct strings that match each pattern."""
+    text = b"".join(_pieces(data, np.zeros(256, np.int64)))
+    examples: dict[str, list[str]] = {}
+
+    def collect(pattern: int, start: int, stop: int, flags: int, context: object) -> None:
+        found = examples.setdefault(STRING_PATTERNS[pattern].raw_key, [])
+        if len(found) < _EXAMPLES:
+            start = text.rfind(b"\n", 0, stop - 1) + 1
+            if (
+                string := text[start : min(stop - 1, start + _EXAMPLE_LENGTH)].decode()
+            ) not in found:
+                found.append(string)
+
+    _match([text], collect)
+    return examples
+
+
+def _pieces(data: bytes, characters: Counts) -> Iterator[bytes]:
+    view = np.frombuffer(data, np.uint8)
+    for start in range(0, len(data) + 1, _PIECE):
+        yield _lines(view, start, characters).tobytes()
+
+
+def _match(pieces: Iterable[bytes], report: Callable[[int, int, int, int, object], None]) -> None:
+    with _MATCHING, _database().stream(report) as stream:
+        for piece in pieces:
+            stream.scan(piece)
 
 
 @kernel

@@ -35,7 +35,7 @@ _signature_values = itemgetter(*columns.SIGNATURE_FIELDS)
 def vectorize(record: Mapping[str, Any]) -> Vectors:
     values = np.zeros(len(columns.COLUMNS))
     for group, span, fill in _GROUPS:
-        if facts := record[group]:
+        if len(facts := record[group]):
             fill(values[span], facts)
     return values.astype(np.float32)
 

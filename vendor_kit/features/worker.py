@@ -1,6 +1,7 @@
 """The process that parses files. Its standard input is a socket to the pool."""
 
 import gc
+import json
 import os
 import resource
 import select
@@ -8,13 +9,12 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from vendor_kit.features.builder import PeSpec, build_pe
-from vendor_kit.features.messages import REQUEST, send_reply
-from vendor_kit.features.result import Extraction
+from vendor_kit.features.messages import REQUEST, Reply, failure, send_reply
 
 _MOST_GROWTH = 128 << 20
 # Has every table that a kernel reads, so that no compiling is left for a timed file.
@@ -28,11 +28,12 @@ def main(memory_bytes: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would keep the file
     channel = socket.socket(fileno=0)
     threading.Thread(target=_exit_with_parent, args=[channel], daemon=True).start()
+    gc.disable()  # imports make no garbage worth the search
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load it for no use here
     try:
-        extract = _loaded()
-        first = extract(build_pe(_FIRST_FILE))
+        first = _answer(build_pe(_FIRST_FILE), wants_record=False)
     except Exception as error:
-        send_reply(channel, Extraction(None, error=f"{type(error).__name__}: {error}"))
+        send_reply(channel, failure(f"{type(error).__name__}: {error}", last=True))
         return
     gc.freeze()
     gc.enable()
@@ -43,21 +44,27 @@ def main(memory_bytes: int) -> None:
     send_reply(channel, first)
     requests = channel.makefile("rb")
     while heading := requests.read(REQUEST.size):
+        wants_record, size = REQUEST.unpack(heading)
         try:
-            result = extract(requests.read(*REQUEST.unpack(heading)))
+            reply = _answer(requests.read(size), wants_record)
         except MemoryError:
-            break
-        send_reply(channel, result, last=_memory()[1] > resident + _MOST_GROWTH)
+            break  # out of the handler first: its traceback holds the memory
+        send_reply(channel, replace(reply, last=_memory()[1] > resident + _MOST_GROWTH))
+    else:
+        return
     reason = f"Parsing went over the memory cap of {memory_bytes >> 20:,} MiB"
-    send_reply(channel, Extraction(None, error=reason), last=True)
+    send_reply(channel, failure(reason, last=True))
 
 
-def _loaded() -> Callable[[bytes], Extraction]:
-    gc.disable()  # imports make no garbage worth the search
-    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load it for no use here
-    from vendor_kit.features.extract import extract
+def _answer(data: bytes, wants_record: bool) -> Reply:
+    from vendor_kit.features.extract import describe, extract  # the first call reports a failure
 
-    return extract
+    if wants_record:
+        return Reply(json.dumps(describe(data)).encode())
+    result = extract(data)
+    if result.vector is None:
+        return failure(str(result.error), last=False)
+    return Reply(result.vector.tobytes(), cut=result.cut)
 
 
 def _exit_with_parent(channel: socket.socket) -> None:

@@ -12,6 +12,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import orjson
 
 from vendor_kit.errors import InsituError
@@ -109,7 +110,9 @@ def _stream_rows(name: str, stream: IO[bytes]) -> Iterator[VectorRow]:
                 raise ValueError(f"it is longer than {_LONGEST_LINE >> 20} MiB")
             record = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
             if _is_pe(record):
-                yield VectorRow(vectorize(record), *_description(record))
+                if not np.isfinite(vector := vectorize(record)).all():
+                    raise ValueError("a number is null or too large")
+                yield VectorRow(vector, *_description(record))
         except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
             fault = f"missing or unknown key {error}" if isinstance(error, KeyError) else error
             raise InsituError(
