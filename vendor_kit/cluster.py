@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import Any
 
 from vendor_kit.errors import InsituError
@@ -37,6 +38,12 @@ def cluster_client(address: str) -> Iterator[Any]:
                 f"The Dask cluster at {address} has had no worker for {_WORKER_SECONDS} s.",
                 f"Start some with `dask worker {address}`.",
             ) from error
+        versions = client.run(version, "insitu", on_error="return")
+        if odd := [worker for worker, found in versions.items() if found != version("insitu")]:
+            raise InsituError(
+                f"The Dask worker {odd[0]} does not have insitu {version('insitu')}.",
+                "Install the same insitu on the scheduler and on every worker.",
+            )
         try:
             yield client
         except (KilledWorker, CancelledError) as error:

@@ -16,7 +16,7 @@ if __name__ == "__main__":
     import vendor_kit.features.shortcuts.relocations  # noqa: F401  (Numba cannot compile probes)
     from vendor_kit.features import hashing, strings  # noqa: F401
 
-    with atheris.instrument_imports(include=["vendor_kit", "pefile", "asn1crypto"]):
+    with atheris.instrument_imports(include=["vendor_kit"]):
         from tests.features import reference, signatures
         from vendor_kit.features.builder import PeSpec, build_pe
         from vendor_kit.features.extract import extract

@@ -65,6 +65,11 @@ def test_a_bad_entry_keeps_what_was_gathered(middle, signatures, parse_error):
     assert (found[0], found[4]) == (signatures, parse_error)
 
 
+def test_padding_after_a_signature_is_ignored():
+    envelope, expected = CASES["nested"]
+    assert facts(signed(envelope.dump() + bytes(17 << 20))) == expected
+
+
 def test_a_damaged_signature_never_costs_the_file_its_vector():
     random, blob, errors = Random(4), CASES["nested"][0].dump(), 0
     for _ in range(500):

@@ -91,7 +91,7 @@ def test_a_known_hash_is_not_parsed_again(folder):
     assert (pool.calls, second.extraction is first.extraction) == (1, True)
 
 
-def test_a_cluster_gives_every_row_though_a_worker_is_killed(folder, tmp_path):
+def test_a_cluster_gives_every_row_though_a_worker_is_killed(folder, tmp_path, monkeypatch):
     from distributed import LocalCluster
 
     files = [synthetic_pe("suspicious", seed) for seed in range(400)]
@@ -114,6 +114,10 @@ def test_a_cluster_gives_every_row_though_a_worker_is_killed(folder, tmp_path):
                 assert parser.status() == psutil.STATUS_ZOMBIE
         address = local.scheduler_address
         support.vendor("extract", "in", "-o", "out.parquet", "--scheduler", address, cwd=tmp_path)
+        here = os.getpid()
+        monkeypatch.setattr(cluster, "version", lambda _: "2" if os.getpid() == here else "1")
+        with pytest.raises(InsituError, match="insitu 2"), cluster.cluster_client(address):
+            pass
     table = read_table([tmp_path / "out.parquet"], labelled=False)
     assert_has_the_files(table)
     assert table.path[0] == "in/0.exe"

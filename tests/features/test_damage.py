@@ -29,6 +29,15 @@ def test_real_files_cut_anywhere_are_marked(corpus):
             assert extract(data[: int(share * len(data))]).cut, (path, share)
 
 
+def test_a_cut_in_the_symbol_table():
+    whole = build_pe(PeSpec())
+    pe = FullParse(data=whole)
+    pe.FILE_HEADER.PointerToSymbolTable, pe.FILE_HEADER.NumberOfSymbols = len(whole), 2
+    data = bytes(pe.write()) + bytes(36) + b"\x08\0\0\0abc\0"
+    cut = [length for length in range(len(whole), len(data) + 1) if extract(data[:length]).cut]
+    assert cut == list(range(len(whole) + 1, len(data)))
+
+
 def test_a_section_without_bytes_is_not_a_cut():
     sections = [Section(b".text", b"\xc3", CODE), Section(b".bss", b"", extra_virtual_size=1 << 20)]
     assert not extract(build_pe(PeSpec(sections=sections))).cut

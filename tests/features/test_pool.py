@@ -116,6 +116,20 @@ def test_a_killed_worker_costs_only_the_file_it_was_parsing(slow_file):
         assert_works(pool)
 
 
+def test_a_worker_that_grows_is_replaced(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import pefile\n"
+        "leaked = []\n"
+        "pefile.PE.parse_rich_header = lambda _: leaked.append(b'x' * (80 << 20))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with ExtractorPool(1, Limits()) as pool:
+        assert [(pool.extract(GOOD).error, len(workers())) for _ in range(2)] == [
+            (None, 1),
+            (None, 0),
+        ]
+
+
 def test_closing_ends_the_calls_in_progress(slow_file):
     with ThreadPoolExecutor() as threads, ExtractorPool(1, Limits()) as pool:
         _, result = start_parsing(pool, threads, slow_file)

@@ -9,13 +9,14 @@ import pefile
 from asn1crypto import cms, core, tsp
 
 from vendor_kit.features.columns import SIGNATURE_FIELDS
-from vendor_kit.features.headers import certificate_table
+from vendor_kit.features.headers import SECURITY, certificate_table
 
 _INDIRECT_DATA = "1.3.6.1.4.1.311.2.1.4"
 _OPUS_INFO = "1.3.6.1.4.1.311.2.1.12"
 _PROGRAM_NAME = b"\xa0"
 _DIGESTS = ("md5", "sha1", "sha256", "sha384", "sha512")
 _REVISION, _PKCS7 = 0x200, 2
+_LONGEST_BLOB = 16 << 20  # parsing copies it several times; padding past this is never read
 # asn1crypto parses lazily, and reports damage in all of these ways.
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
@@ -56,14 +57,14 @@ def _blobs(pe: pefile.PE, data: bytes) -> Iterator[bytes]:
     headers_end = pe.OPTIONAL_HEADER.get_file_offset() + pe.FILE_HEADER.SizeOfOptionalHeader
     if not size or pe.PE_TYPE is None or position < headers_end or end > len(data):
         return
-    if pe.OPTIONAL_HEADER.DATA_DIRECTORY[4].get_file_offset() + 8 > headers_end:
+    if pe.OPTIONAL_HEADER.DATA_DIRECTORY[SECURITY].get_file_offset() + 8 > headers_end:
         return
     while position + 8 <= end:
         length, revision, kind = struct.unpack_from("<IHH", data, position)
         if length <= 8 or position + length > end or revision != _REVISION:
             return
         if kind == _PKCS7:
-            yield data[position + 8 : position + length]
+            yield data[position + 8 : position + min(length, _LONGEST_BLOB)]
         position += length + -length % 8
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,8 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vendor_kit.errors import InsituError
-from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.features.pool import ExtractorPool, Limits
 from vendor_kit.features.result import Extraction
 from vendor_kit.features.samples import NotPE, UnreadableSample, read_sample
@@ -28,6 +26,9 @@ class FileResult:
     path: Path
     sha256: str = ""
     extraction: Extraction | None = None  # None: the file does not begin with MZ
+
+
+Results = Generator[FileResult, None, None]
 
 
 class FileExtractor:
@@ -56,7 +57,7 @@ class FileExtractor:
         return FileResult(path, sha256, extraction)
 
 
-def extract_locally(paths: Iterable[Path], jobs: int, limits: Limits) -> Iterator[FileResult]:
+def extract_locally(paths: Iterable[Path], jobs: int, limits: Limits) -> Results:
     # The pool closes first, so that an interruption does not wait for a slow file.
     with ThreadPoolExecutor(jobs + 1) as threads, ExtractorPool(jobs, limits) as pool:
         extractor = FileExtractor(pool)
@@ -67,25 +68,19 @@ def extract_locally(paths: Iterable[Path], jobs: int, limits: Limits) -> Iterato
             threads.shutdown(wait=False, cancel_futures=True)
 
 
-def extract_on_cluster(paths: Iterable[Path], client: Any, limits: Limits) -> Iterator[FileResult]:
+def extract_on_cluster(paths: Iterable[Path], client: Any, limits: Limits) -> Results:
     """The workers read the files themselves. Dask repeats the tasks of a worker that dies."""
     remaining = iter(paths)
     batches = iter(lambda: list(islice(remaining, _FILES_A_TASK)), [])
     tasks = (
-        (batch, client.submit(_task, Path.cwd(), batch, limits, EXTRACTOR_VERSION, pure=False))
-        for batch in batches
+        (batch, client.submit(_task, Path.cwd(), batch, limits, pure=False)) for batch in batches
     )
     for batch, future in _started_ahead(tasks, 16 * max(sum(client.nthreads().values()), 4)):
         for path, result in zip(batch, future.result(), strict=True):
             yield replace(result, path=path)
 
 
-def _task(directory: Path, paths: list[Path], limits: Limits, version: int) -> list[FileResult]:
-    if version != EXTRACTOR_VERSION:
-        raise InsituError(
-            f"A Dask worker has extractor version {EXTRACTOR_VERSION}, not {version}.",
-            "Install the same insitu on every machine.",
-        )
+def _task(directory: Path, paths: list[Path], limits: Limits) -> list[FileResult]:
     extractor = _thread_extractor(threading.get_ident(), limits)
     return [extractor.extract(directory / path) for path in paths]
 

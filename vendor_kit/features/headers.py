@@ -26,7 +26,8 @@ _OPTIONAL_SOURCES = """MajorImageVersion MinorImageVersion MajorLinkerVersion Mi
     AddressOfEntryPoint BaseOfCode ImageBase SectionAlignment CheckSum NumberOfRvaAndSizes"""
 _COFF = dict(zip(COFF_FIELDS, _COFF_SOURCES.split(), strict=True))
 _OPTIONAL = dict(zip(OPTIONAL_FIELDS, _OPTIONAL_SOURCES.split(), strict=True))
-_SECURITY = DIRECTORIES.index("SECURITY")
+SECURITY = DIRECTORIES.index("SECURITY")
+_SYMBOL_SIZE = 18
 _SECTION_PLACE = struct.Struct("<16xII16x")  # size, offset
 
 
@@ -115,17 +116,24 @@ def _flag_names(flags: int) -> tuple[str, ...]:
 def certificate_table(pe: pefile.PE) -> tuple[int, int]:
     """Its offset in the file and its size."""
     entries = pe.OPTIONAL_HEADER.DATA_DIRECTORY
-    if len(entries) <= _SECURITY:
+    if len(entries) <= SECURITY:
         return 0, 0
-    return entries[_SECURITY].VirtualAddress, entries[_SECURITY].Size
+    return entries[SECURITY].VirtualAddress, entries[SECURITY].Size
 
 
 def is_cut(pe: pefile.PE, data: bytes) -> bool:
-    """Whether the section table, a section or the certificates run past the end of the file."""
+    """Whether the section table, a section, the certificates or the symbols run past the end."""
     # pefile drops the sections that it dislikes most, so read the table itself.
     start = pe.OPTIONAL_HEADER.get_file_offset() + pe.FILE_HEADER.SizeOfOptionalHeader
     stop = start + pe.FILE_HEADER.NumberOfSections * _SECTION_PLACE.size
     if stop > len(data):
         return True
     places = [*_SECTION_PLACE.iter_unpack(data[start:stop]), certificate_table(pe)]
-    return any(all(place) and sum(place) > len(data) for place in places)
+    if any(all(place) and sum(place) > len(data) for place in places):
+        return True
+    # Tools leave stale pointers to symbols, so trust only one to the first byte after the sections.
+    symbols, count = pe.FILE_HEADER.PointerToSymbolTable, pe.FILE_HEADER.NumberOfSymbols
+    if count and symbols < len(data) and symbols == max(map(sum, places)):
+        names = symbols + _SYMBOL_SIZE * count
+        return bool(names + max(int.from_bytes(data[names : names + 4], "little"), 4) > len(data))
+    return False

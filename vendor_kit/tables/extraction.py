@@ -1,6 +1,7 @@
 """Make one feature table from PE files and from the EMBER2024 data set."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vendor_kit.errors import InsituError
-from vendor_kit.features.bulk import FileResult
+from vendor_kit.features.bulk import FileResult, Results
 from vendor_kit.features.samples import walk
 from vendor_kit.progress import Progress, silent
 from vendor_kit.tables.ember2024 import is_ember2024, is_other_content, read_ember2024
@@ -16,7 +17,7 @@ from vendor_kit.tables.table import UNLABELLED, Table
 from vendor_kit.tables.vector_rows import VectorRow, as_table
 from vendor_kit.tables.write import TableWriter
 
-Extractor = Callable[[Iterable[Path]], Iterator[FileResult]]
+Extractor = Callable[[Iterable[Path]], Results]
 
 _BATCH_ROWS = 64
 
@@ -52,15 +53,15 @@ def extract_table(
             else:
                 yield path
 
-    def tables() -> Iterator[Table]:
-        rows = _usable_rows(extractor(samples()), tally)
+    def tables(results: Iterable[FileResult]) -> Iterator[Table]:
+        rows = _usable_rows(results, tally)
         while batch := list(islice(rows, _BATCH_ROWS)):
             yield as_table(batch)
         for path in data_set:
             yield from read_ember2024(path)
 
-    with TableWriter(output) as writer:
-        for table in tables():
+    with TableWriter(output) as writer, closing(extractor(samples())) as results:
+        for table in tables(results):
             labels = np.where(table.labels == UNLABELLED, np.int8(label), table.labels)
             writer.write(replace(table, labels=labels))
             tally.rows += len(table)
