@@ -1,0 +1,64 @@
+"""simulate."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vendor_kit.cli.terminal import JsonOption, print_json, progress_bar, say
+
+app = typer.Typer()
+
+
+@app.command()
+def simulate(
+    kit: Annotated[Path, typer.Argument(metavar="KIT")],
+    local_table: Annotated[
+        Path,
+        typer.Argument(metavar="LOCAL_TABLE", help="Labelled rows that stand for sites' traffic."),
+    ],
+    sites: Annotated[int, typer.Option(min=2, max=50, help="How many sites to simulate.")] = 10,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="HTML", help="Also write a page.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 0,
+    attacked: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Malware rows to attack each site with.")
+    ] = 400,
+    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Default: all cores.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Retrain simulated sites from a kit, attack them, and measure what the kit will achieve."""
+    from vendor_kit.audit.outputs import check_output
+    from vendor_kit.audit.simulation import results
+    from vendor_kit.audit.simulation.experiment import Experiment
+    from vendor_kit.audit.simulation.traffic import Traffic
+    from vendor_kit.cli.simulation_summary import print_simulation
+    from vendor_kit.files import write_atomically
+    from vendor_kit.kit.kit_file import open_kit
+    from vendor_kit.tables.read import read_table
+
+    if output:
+        check_output(output, [kit, local_table])
+    with open_kit(kit, None) as opened, progress_bar() as progress:
+        material = opened.material
+        table = read_table([local_table], columns=material.recipe.columns)
+        experiment = Experiment(
+            material,
+            opened.evasions,
+            Traffic.of(material, table.vectors, table.labels),
+            sites=sites,
+            seed=seed,
+            attacked_rows=attacked,
+            jobs=jobs or len(os.sched_getaffinity(0)),
+            progress=progress,
+        )
+        result = results.simulate(experiment)
+    print_json(result) if as_json else print_simulation(result)
+    if output:
+        from vendor_kit.audit.simulation.page import simulation_page
+
+        write_atomically(output, simulation_page(result, opened.manifest))
+        if not as_json:
+            say(f"Wrote {output}.")

@@ -1,0 +1,72 @@
+"""A simulation in words."""
+
+from collections.abc import Sequence
+
+from vendor_kit.audit.simulation.cohorts import Cohort, Sharing
+from vendor_kit.audit.simulation.goals import goals
+from vendor_kit.audit.simulation.results import Simulation
+from vendor_kit.cli.terminal import print_table, say
+
+_MET = {True: "met", False: "MISSED", None: ""}
+
+
+def print_simulation(result: Simulation) -> None:
+    say(f"{result.sites} sites; {result.local_rows} distinct local rows. Intervals are 95%.")
+    for rows, base in (("holdout", result.base), ("local rows", result.base_local)):
+        say(f"The base on the {rows}: misses {base.missed}, flags {base.false_positives}")
+    _print_cohorts("Corrections", result.corrections)
+    _print_cohorts("Blend", result.blends)
+    _print_cohorts("Fleet", (*result.hardening, result.rekeyed))
+    say()
+    print_table(
+        ("Mistakes / split gain shared", "with the base", "between sites"),
+        ((f"  {c.name}", _shared(c.with_base), _shared(c.between_sites)) for c in result.hardening),
+    )
+    for scenario in result.transfer:
+        say()
+        say(f"Evasions of {scenario.source}, tried on sites {scenario.target}:")
+        print_table(
+            ("  attack", "found for", "evasions", "still pass"),
+            (
+                (f"  {a.label}", _share(a.succeeded), a.evasions, a.transferred or "too few")
+                for a in scenario.attacks
+            ),
+        )
+    say()
+    print_table(
+        ("Goal", "wanted", "measured", ""),
+        ((f"  {g.question}", g.wanted, g.measured, _MET[g.met]) for g in goals(result)),
+    )
+
+
+def _print_cohorts(heading: str, cohorts: Sequence[Cohort]) -> None:
+    say()
+    print_table(
+        (
+            heading,
+            "gate",
+            "local false alarms left",
+            "local misses left",
+            "holdout missed",
+            "holdout false positives",
+        ),
+        (
+            (
+                f"  {c.name}",
+                "" if c.passed is None else f"{c.passed}/{c.sites}",
+                c.still_flagged,
+                c.still_missed,
+                c.missed,
+                c.false_positives,
+            )
+            for c in cohorts
+        ),
+    )
+
+
+def _shared(sharing: Sharing) -> str:
+    return f"{_share(sharing.mistakes)} / {_share(sharing.gain)}"
+
+
+def _share(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.0%}"
