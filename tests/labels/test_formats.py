@@ -66,6 +66,13 @@ BOTH = {
     "no header": f"{A},benign\n{B},malicious,seen twice\n",
     "typed": f"{A} false positive\n{B}  malicious\n",
     "json lines": lines({"sha256": A, "label": 0}, {"file": {"hash": {"sha256": B}}, "label": 1}),
+    "json with a comment": "// Week 5\n" + lines({"hash": A, "label": 0}, {"hash": B, "label": 1}),
+    "hash in the title": f"Report {MD5}\nsha256,label,verdict\n{A},0,malware\n{B},1,clean\n",
+    "status": f"sha256,status\n{A},NON-MALICIOUS\n{C},Allowed\n{C},0\n{B},MALICIOUS\n",
+    "our own list": [
+        {"hash": digest, "label": label, "state": state}
+        for digest, label, state in ((A, 0, "applied"), (C, 0, "withdrawn"), (B, 1, "waiting"))
+    ],
     "json array": [{"Hash": A, "classification": "falsePositive"}, {"hash": B, "label": "bad"}],
     "json map": {A: "benign", B: {"label": "malicious"}},
     "review": f"sha256,label,score,verdict,reason,path\n{A},benign,0.9,malicious,new,a\n"
@@ -99,6 +106,12 @@ LISTS = {
     f"SHA256     {B}   C:\\b.exe\n".encode("utf-16"),
     "several hashes": f"{MD5} {SHA1} {A}\n{MD5},{B}\n",
     "json": [A, B],
+    "what a tool did": f"sha256,action,signer\n{A},Blocked,Unknown\n{B},Allowed,Trusted\n",
+    "scan as text": "".join(f"malicious  {h}  (score 0.9, threshold 0.7)\n" for h in (A, B)),
+    "scan events": [
+        {"file": {"hash": {"sha256": h}}, "insitu": {"verdict": "malicious", "score": 0.9}}
+        for h in (A, B)
+    ],
     "scan": lines(*({"sha256": h, "verdict": "malicious", "score": 1, "model": 0} for h in (A, B))),
 }
 
@@ -116,6 +129,7 @@ def test_lists_need_as(claims, content):
         f"sha256,label\n{A},\n{B},malicious\n{C},suspicious\n",
         f"sha256,Bewertung\n{A},\n{B},malicious\n{C},suspicious\n",
         f"{A}\n{B}\tmalicious\n{C} PUA\n",
+        f"{A} our tool\n{B} malware - seen twice\n{C} (suspicious)\n",
         f"# False positives\n{A}\n# Malware:\n{B}\n{C}\n",
     ],
 )
@@ -142,6 +156,8 @@ def test_mapping_and_label_column(claims):
     assert found[2] == PassedOver(
         "row 4", '"unklar" is neither benign nor malicious; --map can say which'
     )
+    with pytest.raises(InsituError, match='named "typo"'):
+        claims(content, 0, column="typo")
     for pairs in (["PUA"], ["PUA=maybe"], ["=benign"], ["a=0", "A=1"]):
         with pytest.raises(InsituError, match="--map"):
             parse_mapping(pairs)

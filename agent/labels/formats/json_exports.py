@@ -37,7 +37,7 @@ _ENVELOPES = frozenset(
         "corrections",
     ]
 )
-_BETWEEN = re.compile(r"(?:[\s\ufeff]|```\w*)*")
+_BETWEEN = re.compile(r"(?:[\s\ufeff]+|```\w*|(?://|#)[^\r\n]*)*+")
 
 _layout_of = lru_cache(maxsize=256)(layout_of)
 

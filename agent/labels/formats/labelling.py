@@ -9,6 +9,8 @@ from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.words import LABEL_NAMES, is_judgement, label_of, word_key
 
 _LONGEST_WORD = 64
+# Outside a column of labels, these tell what a tool did, or describe a signer or a ticket.
+_INCIDENTAL = frozenset(("allow", "allowed", "block", "blocked", "trusted", "unknown", "pending"))
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,19 @@ class Labelling:
             return label
         if self.default is None:
             return NO_LABEL
-        for hint in filter(self.knows, hints):
+        for hint in filter(self.is_telling, hints):
             if objection := self._objection(hint, label_of(hint, self.words)):
                 return objection
         return self.default
 
     def knows(self, text: str) -> bool:
         return len(text) <= _LONGEST_WORD and (is_judgement(text) or word_key(text) in self.words)
+
+    def is_telling(self, text: str) -> bool:
+        """Is this a judgement of the file, wherever it stands?"""
+        return self.knows(text) and (
+            word_key(text) in self.words or word_key(text) not in _INCIDENTAL
+        )
 
     def _objection(self, word: str, said: int | None) -> str | None:
         if said is None:

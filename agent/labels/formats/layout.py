@@ -37,7 +37,7 @@ _AUTHORS = ("analyst", "author", "reviewer", "reviewedby", "labelledby", "labele
 _NOTES = ("note", "notes", "comment", "comments", "reason", "title", "description")
 _NAMES = ("path", "filepath", "filename", "file", "name")
 _GUESSES = ("verdict", "malicious", "reason", "source")
-_TOOL_FIELDS = ("toids", "deleted", "objectname", "attributetag", "tag", "expirationtime")
+_TOOL_FIELDS = ("toids", "deleted", "objectname", "attributetag", "tag", "expirationtime", "state")
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,19 @@ class Layout:
     hash_type: int | None
     labels: tuple[int, ...]
     labels_are_flags: bool
+    labels_are_vague: bool
     author: int | None
     note: int | None
     hints: tuple[int, ...]
-    # MISP's and Defender's own fields, by key.
+    # The fields by which MISP, Defender and `insitu label list` say that a row no longer holds.
     tool: dict[str, int]
     # Where a model's guess stands, as in what `insitu scan` and `insitu review` write.
     guess: int | None
 
 
 def field_key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold()
+    """The daemon's events have their own fields under `insitu.`."""
+    return re.sub(r"^insitu\.|[\W_]+", "", name).casefold()
 
 
 def layout_of(header: Sequence[str], label_column: str | None, has_default: bool) -> Layout:
@@ -96,6 +98,7 @@ def layout_of(header: Sequence[str], label_column: str | None, has_default: bool
         hash_type=hash_type,
         labels=labels,
         labels_are_flags=any(keys[p] in _LABELS[-1] for p in labels),
+        labels_are_vague=not label_column and any(keys[p] in _LAST_RESORT for p in labels),
         author=author,
         note=first([name for name in _NOTES if name in human]),
         hints=tuple(p for p in range(len(keys)) if p not in taken),

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from agent.labels.formats.claims import HASH_KINDS, NO_HASH, HashClaim, PassedOver, digest_in
+from agent.labels.formats.claims import (
+    HASH_KINDS,
+    NO_HASH,
+    NO_LABEL,
+    HashClaim,
+    PassedOver,
+    digest_in,
+)
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import Layout, field_key
 from vendor_kit.tables.dates import unix_seconds
@@ -46,6 +53,10 @@ def record_label(cells: Sequence[str], layout: Layout, labelling: Labelling) -> 
     words = [cells[position] for position in layout.labels]
     if layout.labels_are_flags:
         words = [_FLAGS.get(word.lower(), word) for word in words]
+    if labelling.column and not layout.labels:
+        return NO_LABEL
+    if layout.labels_are_vague and not all(map(labelling.is_telling, words)):
+        return NO_LABEL
     if layout.guess is not None and not any(words):
         if layout.labels:
             return "its label is not filled in"
@@ -83,10 +94,12 @@ def _strongest(cells: Sequence[str], layout: Layout) -> str | None:
 
 
 def _withheld(cells: Sequence[str], layout: Layout) -> str | None:
-    """Say why MISP or Defender would not act on this indicator either."""
+    """Say why the tool that wrote this record would not act on it either."""
     field = {key: cells[position].lower() for key, position in layout.tool.items()}
     if field.get("deleted") in ("1", "true"):
         return "it is marked as deleted"
+    if field.get("state") in ("withdrawn", "superseded", "overruled", "unconfirmed"):
+        return f"it is marked as {field['state']}"
     if "toids" in field:
         if field["toids"] not in ("1", "true"):
             return "MISP's to_ids is off, which marks context and not a verdict"

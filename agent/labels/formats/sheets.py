@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from agent.labels.formats.claims import HASH_PATTERN, NO_HASH, HashClaim, PassedOver, digest_in
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import Layout, field_key, layout_of
-from agent.labels.formats.records import judge_record
+from agent.labels.formats.records import GUESS_ONLY, judge_record
 from vendor_kit.errors import InsituError
 from vendor_kit.tables.sheet import Row, Sheet, shown
 
@@ -18,6 +19,8 @@ _CHECKSUM_LINE = re.compile(
     rf"\\?(?P<sum>{HASH_PATTERN}) (?:\*| +(?P<name>.*))"
     rf"|\\?(?:MD5|SHA1|SHA2?-?256) ?(?:\(.*\) ?= | +)(?P<tagged>{HASH_PATTERN})(?!\S)"
 )
+_PHRASE_END = re.compile(r" - |[,;:#()]")
+_SCORE = re.compile(r"^[01]\.\d+$|\bscore [01]\.\d")
 _AROUND_HASH = re.compile(rf"(?:^|(?<=\s))({HASH_PATTERN})(?=[\s:]|$)")
 
 
@@ -29,6 +32,9 @@ def sheet_claims(sheet: Sheet, labelling: Labelling) -> Iterator[HashClaim | Pas
         return
     position, names, layout = header
     width = len(names)
+    for number, text in sheet.head[:position]:
+        if _HOLDS_HASH.search(text):
+            yield PassedOver(f"{place} {number}", "it is above the header")
     layout = replace(layout, hints=(*layout.hints, width))  # A worksheet may be named "Malware".
     for row in sheet.rows_from(position + 1):
         where, cells = f"{place} {row[0]}", sheet.cells(row)
@@ -47,20 +53,21 @@ def sheet_claims(sheet: Sheet, labelling: Labelling) -> Iterator[HashClaim | Pas
 
 
 def _find_header(sheet: Sheet, labelling: Labelling) -> tuple[int, list[str], Layout] | None:
-    """The header is above the first hash, so that no row with a hash is taken for a title."""
     rows = sheet.head
-    first = next((p for p, row in enumerate(rows) if _HOLDS_HASH.search(row[1])), len(rows))
-    above = [_names(sheet, row) for row in rows[:first]]
-    layouts = [layout_of(n, labelling.column, labelling.default is not None) for n in above]
-    headers = [p for p in range(first) if layouts[p].hashes and len(above[p]) > 1]
-    if headers:
-        position = max(headers, key=lambda p: (bool(layouts[p].labels), len(above[p])))
+    above = {p: _names(sheet, row) for p, row in enumerate(rows) if not _HOLDS_HASH.search(row[1])}
+    has_default = labelling.default is not None
+    layouts = {p: layout_of(names, labelling.column, has_default) for p, names in above.items()}
+    if headers := [p for p, names in above.items() if layouts[p].hashes and len(names) > 1]:
+        # Export details, such as "Hash, SHA-256", are narrower than the header and come before it.
+        first = next((p for p in range(headers[0], len(rows)) if p not in above), len(rows))
+        position = max((p for p in headers if p < first), key=lambda p: (len(above[p]), p))
         return position, above[position], layouts[position]
-    if not 0 < first < len(rows) or len(above[-1]) < 2 or rows[first - 1][1].startswith("#"):
+    first = next((p for p in range(len(rows)) if p not in above), 0)
+    if not first or len(above[first - 1]) < 2 or rows[first - 1][1].startswith("#"):
         return None
     # A header that names its hashes in a way of its own: go by what the cells hold.
-    names, below = above[-1], [sheet.cells(row) for row in rows[first:]]
-    if len(below[0]) < len(names) and not layouts[-1].labels:
+    names, below = above[first - 1], [sheet.cells(row) for row in rows[first:]]
+    if len(below[0]) < len(names) and not layouts[first - 1].labels:
         return None
     holding = {
         p for cells in below for p, cell in enumerate(cells[: len(names)]) if digest_in(cell)
@@ -72,7 +79,7 @@ def _find_header(sheet: Sheet, labelling: Labelling) -> tuple[int, list[str], La
             f"{shown(', '.join(names))}.",
             "Name that column sha256, sha1, md5 or hash.",
         )
-    return first - 1, names, replace(layouts[-1], hashes=((files[0], 0),))
+    return first - 1, names, replace(layouts[first - 1], hashes=((files[0], 0),))
 
 
 def _names(sheet: Sheet, row: Row) -> list[str]:
@@ -99,7 +106,11 @@ def _list_claims(
         words = [text for text in others if labelling.knows(text)]
         if not words and others in (["0"], ["1"]):
             words = others
-        label = labelling.decide(words, [heading])
+        if words and any(map(_SCORE.search, others)):
+            label = GUESS_ONLY if labelling.default is None else labelling.default
+        else:
+            phrases = (part.strip() for text in others for part in _PHRASE_END.split(text))
+            label = labelling.decide(words, chain([heading], phrases))
         if any(len(other) == len(digest) and other != digest for other in digests):
             yield PassedOver(where, "it has two hashes of one kind")
         elif isinstance(label, str):
