@@ -20,6 +20,7 @@ from vendor_kit.files import sync_directory
 from vendor_kit.kit.keys import fingerprint, private_pem
 from vendor_kit.kit.kit_file import Kit, open_kit
 
+SET_ASIDE = "replaced-"  # begins the name of a folder with the site that a restore replaced
 _UNFINISHED = "unfinished.db"
 
 
@@ -62,9 +63,18 @@ def register_kit(
     )
     kit_id = connection.execute(row).lastrowid
     base = models.add(site, connection, kit.base, conformal, actor, kit_id=kit_id)
-    signer = fingerprint(kit.signer)
-    audit.append(connection, actor, "kit", signer=signer, base=base.number, **about)
+    about |= {"signer": fingerprint(kit.signer), "base": base.number, "base_digest": base.digest}
+    audit.append(connection, actor, "kit", **about)
     return base
+
+
+def require_own_folder(home: Path) -> None:
+    ours = (*FOLDERS, SETTINGS, _UNFINISHED, SET_ASIDE, "lost+found", ".")
+    if home.exists() and any(not path.name.startswith(ours) for path in home.iterdir()):
+        raise InsituError(
+            f"{home} holds other files, and a site needs a private folder of its own.",
+            "Give a new or empty folder as --home.",
+        )
 
 
 def create_site(home: Path, kit_path: Path, trusted: bytes, name: str | None, actor: str) -> None:
@@ -74,12 +84,7 @@ def create_site(home: Path, kit_path: Path, trusted: bytes, name: str | None, ac
             f"{home} already holds a site.",
             "Use `insitu kit install` to upgrade its kit, or give another --home.",
         )
-    ours = (*FOLDERS, SETTINGS, _UNFINISHED, "lost+found", ".")
-    if home.exists() and any(not path.name.startswith(ours) for path in home.iterdir()):
-        raise InsituError(
-            f"{home} holds other files, and a site needs a private folder of its own.",
-            "Give a new or empty folder as --home.",
-        )
+    require_own_folder(home)
     with open_kit(kit_path, trusted) as kit, Site(home, _UNFINISHED) as site:
         check_host(kit, site.settings.scan)
         conformal = base_conformal(kit)

@@ -3,24 +3,16 @@
 import hashlib
 import json
 import time
-from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from agent.store.database import after_commit
 from agent.store.schema import audit_log
+from agent.store.system_log import Head, announce
 
 _LAST = select(audit_log.c.number, audit_log.c.digest).order_by(audit_log.c.number.desc()).limit(1)
-
-
-@dataclass(frozen=True)
-class Head:
-    """An entry's digest, which vouches for it and for all before it."""
-
-    number: int
-    digest: str
-
-    def __str__(self) -> str:
-        return f"{self.number}:{self.digest}"
 
 
 def head(connection: Connection) -> Head:
@@ -42,3 +34,6 @@ def append(connection: Connection, actor: str, action: str, **detail: object) ->
     connection.execute(
         audit_log.insert(), dict(zip(audit_log.c.keys(), (*entry, new.digest), strict=True))
     )
+    # Any sooner, and a change that was rolled back would look like a removed tail.
+    home = Path(str(connection.engine.url.database)).parent
+    after_commit(connection, partial(announce, home, new))

@@ -1,0 +1,106 @@
+"""log and log verify."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agent.cli.context import HomeOption, open_site, site_home
+from vendor_kit.cli.terminal import JsonOption, note, print_json, say
+from vendor_kit.errors import InsituError
+
+if TYPE_CHECKING:
+    from agent.store.system_log import Head
+
+app = typer.Typer()
+log = typer.Typer()
+app.add_typer(log, name="log")
+
+
+@log.callback(invoke_without_command=True)
+def list_entries(
+    context: typer.Context,
+    last: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=2**62, help="Only the last N.")
+    ] = None,
+    action: Annotated[str | None, typer.Option(help="Only this action, such as approve.")] = None,
+    actor: Annotated[str | None, typer.Option(metavar="NAME", help="Only by NAME.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List every change made to the site, oldest first."""
+    if context.invoked_subcommand:
+        context.obj = home, as_json
+        return
+    from agent.store.audit_reading import entries
+
+    with open_site(home) as site, site.database.reading() as connection:
+        for entry in entries(connection, action, actor, last):
+            if as_json:
+                print_json({**vars(entry), "at": f"{entry.at:%FT%TZ}"})
+                continue
+            detail = " ".join(
+                f"{key}={json.dumps(value, ensure_ascii=False)}"
+                for key, value in entry.detail.items()
+                if value not in ("", None)
+            )
+            say(f"{entry.number:>4}  {entry.at:%FT%TZ}  {entry.actor}  {entry.action}  {detail}")
+
+
+@log.command()
+def verify(
+    context: typer.Context,
+    head: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N:DIGEST", help="A head from the system log or a report."),
+    ] = None,
+    heads: Annotated[
+        typer.FileText | None,
+        typer.Option(
+            metavar="FILE",
+            errors="replace",
+            help="Text with heads in it, such as `journalctl -t insitu`; - is standard input.",
+        ),
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check that no entry was changed, removed or moved, and nothing done unlogged. Else exit 1."""
+    from agent.upkeep.ledger import verify_log
+
+    home, as_json = context.obj[0] or home, context.obj[1] or as_json
+    witnessed = _witnessed(head or [], heads, site_home(home))
+    with open_site(home) as site, site.database.reading() as connection:
+        result = verify_log(connection, witnessed)
+    if as_json:
+        print_json(result)
+    elif result.intact:
+        say(f"The log is intact up to its head, {result.head}")
+        if result.heads_checked:
+            say(f"It agrees with every head given ({result.heads_checked}).")
+        else:
+            note("A removed tail or a rewritten log shows only against --head or --heads.")
+    else:
+        for fault in result.faults:
+            say(fault.reason)
+        say("Verification failed. Keep a copy of the site, and compare it with a backup.")
+    raise typer.Exit(0 if result.intact else 1)
+
+
+def _witnessed(given: list[str], text: typer.FileText | None, home: Path) -> set["Head"]:
+    from agent.store.system_log import heads_in
+
+    witnessed: set[Head] = set()
+    for one in given:
+        if not (found := set(heads_in([one], home))):
+            raise InsituError(f"{one} is not a head.", "Give a number, a colon and 64 hex digits.")
+        witnessed |= found
+    if text:
+        if not (found := set(heads_in(text, home))):
+            raise InsituError(
+                f"{text.name} holds no head of the site in {home.resolve()}.",
+                "Give the output of `journalctl -t insitu` as UTF-8, or one head with --head.",
+            )
+        witnessed |= found
+    return witnessed

@@ -1,0 +1,38 @@
+"""How alike the site's files are."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from agent.retraining.inputs import installed_kit, local_rows
+from agent.scanning.judge import Judge
+from agent.store import kits, models
+from agent.store.schema import files
+from agent.store.site import Site
+from vendor_kit.learning.material import LocalRows
+from vendor_kit.learning.rows import batch_rows
+from vendor_kit.learning.similarity import Space
+
+_REFERENCE_FILES = 2000
+
+
+def batches(
+    connection: Connection, stored: Sequence[Row[Any]], columns: Sequence[str]
+) -> Iterator[LocalRows]:
+    step = batch_rows(len(columns))
+    for start in range(0, len(stored), step):
+        yield local_rows(connection, stored[start : start + step], columns)
+
+
+def likeness_space(site: Site, connection: Connection, judge: Judge) -> Space | None:
+    """The gate's measure of likeness; for a kit without rows, one from the site's own files."""
+    entry = kits.entry(connection, models.entry(connection, judge.number).kit_id)
+    with installed_kit(site, entry) as kit:
+        if kit.has_rows:
+            return kit.material.space
+    # The order of hashes is a random one.
+    sample = select(files.c.sha256, files.c.vector_id).where(files.c.vector_id.is_not(None))
+    stored = connection.execute(sample.order_by(files.c.sha256).limit(_REFERENCE_FILES)).all()
+    reference = local_rows(connection, stored, judge.model.columns).vectors
+    return Space.of(reference) if len(reference) else None

@@ -1,0 +1,1 @@
+"""Looking after a site: backups, restores and health checks."""

@@ -1,0 +1,97 @@
+"""Copy a site as it is at one moment, without stopping anything."""
+
+import os
+import sqlite3
+import tempfile
+import zipfile
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from sqlalchemy import Connection
+
+from agent.store import audit
+from agent.store.database import Database
+from agent.store.site import DATABASE, SETTINGS, Site
+from agent.upkeep import archive
+from agent.upkeep.integrity import check_database, stored_files
+from vendor_kit.errors import InsituError
+from vendor_kit.files import atomic_writer
+from vendor_kit.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class BackedUp:
+    backup: str
+    size: int
+    log_head: str
+    left_out: list[str]  # why, for each damaged kit or model that is no longer in use
+
+
+def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent) -> BackedUp:
+    """A site too damaged to restore is refused, so that it cannot displace a good backup."""
+    _check_output(site, output, replace)
+    # Beside the output, since the site's own disk may be the reason for the backup.
+    with tempfile.TemporaryDirectory(prefix=".backing-up-", dir=output.parent) as scratch:
+        progress("Copying the database", 0, None)
+        copy = Path(scratch, DATABASE)
+        with site.database.reading() as connection:
+            _copy_database(connection, copy)
+        with closing(Database(copy)) as database, database.reading() as connection:
+            check_database(connection)
+            head = str(audit.head(connection))
+            stored = stored_files(site, connection)
+        if fatal := [file.fault for file in stored if file.fault and file.in_use]:
+            raise fatal[0]
+        # Kits, models and keys never change, and each is written before the row that needs it.
+        whole = {file.path for file in stored if not file.fault}
+        paths = [*site.home.glob(SETTINGS), *site.home.glob("keys/[!.]*"), *sorted(whole)]
+        sources = {DATABASE: copy} | {str(path.relative_to(site.home)): path for path in paths}
+        with atomic_writer(output, private=True) as stream:
+            _write(stream, sources, head, progress)
+    left_out = [file.fault.cause for file in stored if file.fault]
+    return BackedUp(str(output), output.stat().st_size, head, left_out)
+
+
+def _check_output(site: Site, output: Path, replace: bool) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise InsituError(f"Cannot write {output}.", "Name a file in a folder that exists.")
+    if output.resolve().is_relative_to(site.home.resolve()):
+        raise InsituError(f"{output} is inside the site.", "Keep the backup somewhere else.")
+    if output.exists() and not output.is_file():
+        raise InsituError(f"{output} is not a regular file.", "Name a file.")
+    if output.exists() and not replace:
+        raise InsituError(f"{output} exists.", "Choose another name, or give --replace.")
+
+
+def _copy_database(connection: Connection, target: Path) -> None:
+    source = cast(sqlite3.Connection, connection.connection.driver_connection)
+    try:
+        with closing(sqlite3.connect(target)) as copy:
+            copy.execute("PRAGMA synchronous=OFF")  # it is scratch
+            source.backup(copy)
+    except sqlite3.Error as error:
+        raise InsituError(
+            f"The database could not be copied: {error}.",
+            "Check the free space beside the backup, and run `insitu doctor`.",
+        ) from error
+
+
+def _write(stream: BinaryIO, sources: dict[str, Path], head: str, progress: Progress) -> None:
+    members = []
+    with zipfile.ZipFile(stream, "w") as target:
+        for done, (name, path) in enumerate(sources.items()):
+            progress("Writing the backup", done, len(sources))
+            # Root must not follow a link that the site's owner has made.
+            with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as source:
+                members.append(archive.add_member(target, name, source))
+        manifest = archive.BackupManifest(
+            created=datetime.now(UTC).replace(microsecond=0),
+            insitu=version("insitu"),
+            log_head=head,
+            members=tuple(members),
+        )
+        archive.add_manifest(target, manifest)
