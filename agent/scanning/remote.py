@@ -1,7 +1,7 @@
 """How `insitu scan` hands files to a running daemon. Light, since it spares the heavy imports.
 
 The command opens each file itself and passes the descriptor, so the daemon needs no right to it.
-Each packet is a JSON object. The daemon greets with the version of this protocol and its jobs.
+Packets are JSON. The daemon greets with this protocol's version, its jobs and its health.
 """
 
 import json
@@ -47,8 +47,10 @@ class Remote:
         self._path = home / SOCKET
         self._own = threading.local()
         self._channels: list[socket.socket] = []
-        channel, self.jobs = self._connect()
+        channel, greeting = self._connect()
         channel.close()
+        self.jobs: int = greeting["jobs"]
+        self.problems: list[str] = greeting["problems"]
 
     def scan_path(self, path: Path) -> Verdict:
         name = str(path.absolute())
@@ -66,7 +68,7 @@ class Remote:
                 channel.shutdown(socket.SHUT_WR)
                 channel.recv(1)
 
-    def _connect(self) -> tuple[socket.socket, int]:
+    def _connect(self) -> tuple[socket.socket, Any]:
         channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         try:
             channel.settimeout(_GREETING_SECONDS)
@@ -79,7 +81,7 @@ class Remote:
             channel.close()
             raise
         channel.settimeout(_SECONDS_PER_FILE)
-        return channel, greeting["jobs"]
+        return channel, greeting
 
     def _ask(self, request: dict[str, str], descriptors: list[int]) -> Verdict:
         if not hasattr(self._own, "channel"):

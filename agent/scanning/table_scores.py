@@ -36,7 +36,8 @@ def score_table(
             writer.write(table, {"score": scored.scores, "malicious": scored.malicious})
             if record:
                 with site.database.writing(durable=False) as connection:
-                    _record(connection, table, scored, judge.number)
+                    named = files.named(table, judge.model.columns)
+                    _record(connection, named, scored, judge.number)
             rows += len(table)
             malicious += int(scored.malicious.sum())
             progress("Scoring", rows, None)

@@ -1,0 +1,1 @@
+"""The long-running service: its sockets, watched folders and housekeeping."""

@@ -1,0 +1,87 @@
+"""What the API takes and gives."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints
+
+from agent.daemon.callers import Caller, Role
+from agent.daemon.events import as_text
+from agent.labels.corrections import MAX_NOTE
+from agent.labels.decisions import Result
+from agent.labels.listing import Listed
+from agent.scanning.verdict import Verdict, Word
+from vendor_kit.records import Record
+
+HASH_PATTERN = "^([0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"
+_FOR_SCANNERS = ("sha256", "verdict", "model", "source", "reason")
+_FOR_ANALYSTS = (*_FOR_SCANNERS, "score", "threshold", "reliable", "credibility", "confidence")
+
+
+class Failure(Record):
+    error: str
+    remedy: str
+
+
+class Correction(Record):
+    hash: str
+    label: str
+    state: str
+    author: str
+    note: str
+    created: str
+
+    @classmethod
+    def of(cls, listed: Listed) -> Self:
+        return cls(**{name: getattr(listed, name) for name in cls.model_fields})
+
+
+class Answer(Record):
+    """A scanner gets the first five keys only. `score` and what follows are the model's own."""
+
+    sha256: str | None
+    verdict: Word
+    model: int
+    source: Literal["model", "correction"]
+    reason: str | None
+    score: float | None = None
+    threshold: float | None = None
+    reliable: bool | None = None
+    credibility: float | None = None
+    confidence: float | None = None
+    path: str | None = Field(None, description="On look-up: where the file was last seen.")
+    corrections: list[Correction] | None = Field(None, description="On look-up.")
+
+    @classmethod
+    def of(cls, verdict: Verdict, caller: Caller, corrections: list[Listed] | None = None) -> Self:
+        is_analyst = caller.role == Role.ANALYST
+        shown = {k: getattr(verdict, k) for k in (_FOR_ANALYSTS if is_analyst else _FOR_SCANNERS)}
+        if is_analyst and corrections is not None:
+            shown["path"] = verdict.path and as_text(verdict.path)
+            shown["corrections"] = list(map(Correction.of, corrections))
+        return cls(**shown)
+
+
+class Submission(Record):
+    hash: Annotated[str, StringConstraints(pattern=HASH_PATTERN, to_lower=True)]
+    label: Literal["benign", "malicious"]
+    note: str = Field("", max_length=MAX_NOTE)
+
+
+class Submitted(Record):
+    result: Result
+    sha256: str | None
+    reason: str | None
+    author: str
+
+
+class Withdrawn(Record):
+    withdrawn: int
+    in_active_model: bool = Field(description="The active model learned from it: retrain.")
+
+
+class Health(Record):
+    status: Literal["ok", "degraded"]
+    problems: list[str]
+    model: int
+    scans_files: bool
+    version: str

@@ -1,0 +1,40 @@
+"""The daemon's end of `agent.scanning.remote`."""
+
+import json
+import socket
+from functools import partial
+
+from agent.daemon.events import Origin
+from agent.daemon.listener import Client
+from agent.daemon.service import Service
+from agent.scanning.remote import PACKET_BYTES, VERSION
+from vendor_kit.errors import InsituError
+
+_FLUSH_SECONDS = 1
+
+
+def serve_handover(service: Service, client: Client) -> None:
+    connection, scanner = client.connection, service.scanner
+    caller = service.groups.caller(connection)
+    origin = Origin("cli", caller.name if caller else None)
+    greeting = {"version": VERSION, "jobs": service.jobs, "problems": service.problems()}
+    connection.send(json.dumps(greeting).encode())
+    while not service.stopping.is_set():
+        packet, descriptors, _, _ = socket.recv_fds(connection, PACKET_BYTES, 1)
+        try:
+            request = json.loads(packet)
+            scan = (
+                partial(scanner.scan_descriptor, descriptors[0], request["path"])
+                if descriptors
+                else partial(scanner.unjudged, request["path"], "error", request["unreadable"])
+            )
+            with client.working():
+                verdict, seconds = service.timed(scan)
+        except (ValueError, KeyError, InsituError):
+            break  # the command is done, or goes on alone and meets the same error
+        finally:
+            for descriptor in descriptors:
+                service.site.database.close_foreign(descriptor)
+        service.report(verdict, origin, seconds)
+        connection.send(json.dumps(vars(verdict)).encode())
+    scanner.recorder.flush(_FLUSH_SECONDS)

@@ -1,0 +1,80 @@
+"""The daemon's recurring jobs."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from agent.daemon.retention import Expiry, used_bytes
+from agent.daemon.retrainer import Retrainer
+from agent.daemon.service import Service
+from agent.insight.drift import site_drift
+from vendor_kit.errors import InsituError
+from vendor_kit.files import write_atomically
+
+_OVER_CAP = (
+    "The database is over retention.max_mib, and all that is left is corrections and their"
+    " files, which never expire. Raise the setting."
+)
+
+
+class _Jobs:
+    """Each returns a problem for health, or None."""
+
+    def __init__(self, service: Service, retrainer: Retrainer) -> None:
+        self._service = service
+        self._site = service.site
+        self._retrainer = retrainer
+        self._expiry = Expiry(self._site.database, self._site.settings.retention, service.stopping)
+
+    def age(self) -> None:
+        self._expiry.by_age(time.time())
+
+    def size(self) -> str | None:
+        fits = self._expiry.by_size(time.time())
+        with self._site.database.reading() as connection:
+            self._service.metrics.gauges["database_bytes"].set(used_bytes(connection))
+        return None if fits or self._service.stopping.is_set() else _OVER_CAP
+
+    def drift(self) -> None:
+        self._retrainer.drifting = site_drift(self._site).alarm
+        self._service.metrics.gauges["drift_alarm"].set(self._retrainer.drifting)
+
+    def metrics(self) -> None:
+        if name := self._site.settings.output.metrics_file:
+            path = self._site.home / name
+            write_atomically(path, self._service.metrics.text())
+            path.chmod(0o644)  # for the exporter, whatever the umask
+
+
+@contextmanager
+def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
+    def run(name: str, job: Callable[[], str | None]) -> None:
+        try:
+            service.set_problem(name, job())
+        except (InsituError, OSError) as error:
+            service.set_problem(name, f"The daemon's {name} failed: {error}")
+
+    jobs = _Jobs(service, retrainer)
+    every: dict[str, tuple[Callable[[], str | None], float]] = {
+        "retraining schedule": (retrainer.tick, 1),
+        "metrics file": (jobs.metrics, 15),
+        "expiry by size": (jobs.size, 60),
+        "drift check": (jobs.drift, 3600),
+        "expiry by age": (jobs.age, 6 * 3600),
+    }
+    scheduler = BackgroundScheduler(
+        timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
+    )
+    now = datetime.now(UTC)
+    for name, (job, seconds) in every.items():
+        scheduler.add_job(run, "interval", [name, job], seconds=seconds, next_run_time=now)
+    scheduler.start()
+    try:
+        yield
+    finally:
+        service.stopping.set()
+        scheduler.shutdown()
+        retrainer.stop()

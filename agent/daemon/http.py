@@ -1,0 +1,107 @@
+"""Run the API on the connections that a `Listener` accepts, so that its limits hold here too."""
+
+import asyncio
+import ssl
+import threading
+from pathlib import Path
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn import Config
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.server import ServerState
+
+from agent.daemon.callers import Groups
+from agent.daemon.listener import Client
+from vendor_kit.errors import InsituError
+
+_BUSY = b'{"error":"The daemon is overloaded.","remedy":"Try again shortly."}'
+REFUSAL = (
+    b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n"
+    b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(_BUSY), _BUSY)
+)
+
+
+def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password=b"")
+    except OSError as error:
+        raise InsituError(
+            f"Cannot use the certificate {certificate} with its key: {error.strerror}.",
+            "Set api.certificate and api.key to matching PEM files without a passphrase.",
+        ) from error
+    return context
+
+
+def _clocked(app: ASGIApp) -> ASGIApp:
+    """The client's clock runs while its body is awaited, and again once it is answered."""
+
+    async def clocked(scope: Scope, receive: Receive, send: Send) -> None:
+        client: Client = scope["state"]["client"]
+        working = False
+
+        def work(wanted: bool) -> None:
+            nonlocal working
+            if wanted != working:
+                client.begin_work() if wanted else client.end_work()
+                working = wanted
+
+        async def receiving() -> Message:
+            work(False)
+            message = await receive()
+            client.heard(len(message.get("body", b"")))
+            work(not message.get("more_body"))
+            return message
+
+        async def sending(message: Message) -> None:
+            work(False)
+            await send(message)
+
+        work(True)
+        try:
+            await app(scope, receiving, sending)
+        finally:
+            work(False)
+
+    return clocked
+
+
+class _Connection(H11Protocol):
+    ended: threading.Event
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # A client that hangs up keeps its place until its scan is over, or there is no bound.
+        waiting = asyncio.gather(*self.tasks, return_exceptions=True)
+        waiting.add_done_callback(lambda _: self.ended.set())
+
+
+class HttpServer:
+    def __init__(self, app: ASGIApp, groups: Groups, tls: ssl.SSLContext | None) -> None:
+        self._groups = groups
+        self._tls = tls
+        self._config = Config(
+            _clocked(app),
+            interface="asgi3",
+            http="h11",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=3600,  # the listener's limit comes first
+        )
+        self._config.load()
+        self._loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
+
+    def serve(self, client: Client) -> None:
+        """Returns when the connection has ended."""
+        caller = self._groups.caller(client.connection)
+        state = {"client": client, "caller": caller}
+        protocol = _Connection(self._config, ServerState(), state, self._loop)
+        protocol.ended = threading.Event()
+        adopting = self._loop.connect_accepted_socket(
+            lambda: protocol, client.connection.dup(), ssl=None if caller else self._tls
+        )
+        asyncio.run_coroutine_threadsafe(adopting, self._loop).result()
+        protocol.ended.wait()

@@ -1,0 +1,66 @@
+"""What Prometheus reads."""
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+
+_SECONDS = (0.001, 0.002, 0.005, 0.015, 0.05, 0.15, 0.5, 2, 10, 60)
+_CHANNELS = ("clamd", "api", "watch", "cli")
+_GAUGES = {
+    "model": "The number of the model that serves.",
+    "problems": "How many problems health lists.",
+    "scans_in_progress": "Scans that are running or waiting for a parser.",
+    "watch_waiting_files": "Files in watched folders that have no verdict yet.",
+    "new_corrections": "Corrections that are not in the latest candidate.",
+    "models_awaiting_approval": "Models that wait for an admin.",
+    "retrain_running": "1 while a scheduled retrain runs.",
+    "retrain_paused": "1 while failed candidates pause the schedule.",
+    "latest_model_timestamp_seconds": "When the latest model or candidate was made.",
+    "drift_alarm": "1 while the drift alarm is raised.",
+    "database_bytes": "The size of the database.",
+}
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        registry = self._registry = CollectorRegistry()
+        ProcessCollector(namespace="insitu", registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"insitu_{name}", meaning, labels, registry=registry)
+
+        self._verdicts = counter("verdicts", "Verdicts given.", "channel", "verdict")
+        self._refused = counter("refused", "Clients refused or cut off.", "channel", "reason")
+        self.retrains = counter("retrains", "Scheduled retrains that ended.", "result")
+        self._seconds = Histogram(
+            "insitu_scan_seconds",
+            "From a whole file to its verdict.",
+            ["channel"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.gauges = {
+            name: Gauge(f"insitu_{name}", meaning, registry=registry)
+            for name, meaning in _GAUGES.items()
+        }
+        # A series that starts at its first event hides that event from rate().
+        for channel in _CHANNELS:
+            for word in ("benign", "malicious", "skipped", "error"):
+                self._verdicts.labels(channel, word)
+
+    def verdict(self, channel: str, word: str, seconds: float) -> None:
+        self._verdicts.labels(channel, word).inc()
+        self._seconds.labels(channel).observe(seconds)
+
+    def refused(self, channel: str, reason: str) -> None:
+        self._refused.labels(channel, reason).inc()
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)

@@ -1,0 +1,69 @@
+"""Where the daemon listens, watches and logs: the command line, then site.toml, then defaults."""
+
+import os
+import ssl
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.daemon.http import tls_context
+from agent.daemon.options import Options
+from agent.daemon.sockets import is_loopback, tcp_address
+from agent.store.site import Site
+from vendor_kit.errors import InsituError
+
+
+@dataclass(frozen=True)
+class Places:
+    clamd_socket: Path
+    api_socket: Path
+    roots: tuple[Path, ...]
+    watch: tuple[Path, ...]
+    verdict_log: Path | None  # None for the standard output
+    tls: ssl.SSLContext | None
+
+
+def places_of(site: Site, options: Options) -> Places:
+    home, settings = site.home, site.settings
+
+    def chosen(option: Path | None, setting: str, variable: str, name: str) -> Path:
+        default = Path(os.environ.get(variable, "").partition(":")[0], name)
+        return option.absolute() if option else home / (setting or default)
+
+    if settings.clamd.tcp:
+        tcp_address(settings.clamd.tcp)
+    log = settings.output.verdict_log
+    return Places(
+        chosen(options.clamd_socket, settings.clamd.socket, "RUNTIME_DIRECTORY", "clamd.sock"),
+        chosen(options.api_socket, settings.api.socket, "RUNTIME_DIRECTORY", "api.sock"),
+        tuple((home / root).resolve() for root in settings.clamd.roots),
+        _watchable([*options.watch, *(home / folder for folder in settings.watch.folders)]),
+        None
+        if str(options.verdict_log or log) == "-"
+        else chosen(options.verdict_log, log, "LOGS_DIRECTORY", "verdicts.jsonl"),
+        _tls(site),
+    )
+
+
+def _watchable(folders: Iterable[Path]) -> tuple[Path, ...]:
+    resolved = []
+    for folder in folders:
+        if not (os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()):
+            raise InsituError(
+                f"Cannot watch {folder}: it is not a folder that this user can read.",
+                "Create it, or give the daemon's user the right to read it.",
+            )
+        resolved.append(folder.resolve())
+    return tuple(dict.fromkeys(resolved))
+
+
+def _tls(site: Site) -> ssl.SSLContext | None:
+    api = site.settings.api
+    if api.tcp and not is_loopback(api.tcp) and not api.certificate:
+        raise InsituError(
+            f"api.tcp is {api.tcp}, which would send tokens over the network in the clear.",
+            "Set api.certificate and api.key, or listen on 127.0.0.1.",
+        )
+    if not (api.tcp and api.certificate):
+        return None
+    return tls_context(site.home / api.certificate, site.home / api.key if api.key else None)

@@ -1,0 +1,90 @@
+"""What every door of the daemon shares."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+
+from agent.daemon.callers import Groups
+from agent.daemon.events import Origin, VerdictLog, ecs_event
+from agent.daemon.metrics import Metrics
+from agent.scanning.budget import Budget
+from agent.scanning.scanner import Scanner
+from agent.scanning.verdict import Verdict
+from agent.store.site import Site
+from vendor_kit.errors import InsituError
+
+_LARGEST_STREAMS_AT_ONCE = 8
+_log = logging.getLogger("insitu")
+
+
+class Service:
+    def __init__(self, site: Site, scanner: Scanner, log: VerdictLog) -> None:
+        self.site = site
+        self.scanner = scanner
+        self.log = log
+        self.jobs = site.settings.scan.jobs
+        self.version = version("insitu")
+        clients = site.settings.clients
+        self.groups = Groups(clients.analyst_group, clients.scanner_group)
+        self.spool_space = Budget(_LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
+        self.stopping = threading.Event()
+        self.scanning = 0
+        self._lock = threading.Lock()
+        self._problems: dict[str, str] = {}
+        self._observer = {
+            "product": "insitu",
+            "version": self.version,
+            "hostname": socket.gethostname(),
+        } | ({"name": site.settings.name} if site.settings.name else {})
+        self.metrics = Metrics()
+        gauges = self.metrics.gauges
+        gauges["model"].set_function(lambda: scanner.serving.judge.number)
+        gauges["problems"].set_function(lambda: len(self.problems()))
+        gauges["scans_in_progress"].set_function(lambda: self.scanning)
+
+    def answer(
+        self, scan: Callable[[], Verdict], origin: Origin, path: str | None = None
+    ) -> Verdict:
+        """Scan, and report. If the site cannot scan, that is the verdict's reason."""
+        try:
+            verdict, seconds = self.timed(scan)
+        except InsituError as error:
+            judge = self.scanner.serving.judge
+            threshold, seconds = judge.model.threshold, 0
+            verdict = Verdict(path, None, "error", None, threshold, judge.number, reason=str(error))
+        self.report(verdict, origin, seconds)
+        return verdict
+
+    def timed(self, scan: Callable[[], Verdict]) -> tuple[Verdict, float]:
+        started = time.perf_counter()
+        with self._lock:
+            self.scanning += 1
+        try:
+            return scan(), time.perf_counter() - started
+        finally:
+            with self._lock:
+                self.scanning -= 1
+
+    def report(self, verdict: Verdict, origin: Origin, seconds: float) -> bool:
+        """Whether the log took it."""
+        self.metrics.verdict(origin.channel, verdict.verdict, seconds)
+        logged = self.log.write(ecs_event(verdict, origin, seconds, self._observer))
+        self.set_problem("log", self.log.fault)
+        return logged
+
+    def set_problem(self, topic: str, problem: object) -> None:
+        """Say what is wrong and its remedy, or with None that it is over."""
+        with self._lock:
+            before = self._problems.pop(topic, None)
+            if problem is not None:
+                self._problems[topic] = str(problem)
+        if problem is not None and before != str(problem):
+            _log.error("%s", problem)
+
+    def problems(self) -> list[str]:
+        faults = (self.scanner.serving.fault, self.scanner.recorder.fault)
+        with self._lock:
+            return [*map(str, filter(None, faults)), *self._problems.values()]

@@ -1,0 +1,57 @@
+"""A file that arrives in pieces. A large one waits in an unnamed temporary file, not in memory."""
+
+import tempfile
+from contextlib import suppress
+from typing import IO
+
+from agent.scanning.budget import SMALL_BYTES, Budget
+from agent.scanning.scanner import Scanner
+from agent.scanning.verdict import Verdict
+from vendor_kit.errors import InsituError
+
+
+class NoRoomError(InsituError):
+    pass
+
+
+class Spool:
+    def __init__(self, disk: Budget) -> None:
+        self._disk = disk
+        self._held = bytearray()
+        self._file: IO[bytes] | None = None
+        self._spilled = 0
+
+    def add(self, piece: bytes) -> None:
+        if not self._file and len(self._held) >= 2 and not self._held.startswith(b"MZ"):
+            return  # it will be skipped, whatever follows
+        self._held += piece
+        if len(self._held) > SMALL_BYTES and (self._file or self._held.startswith(b"MZ")):
+            self._spill()
+
+    def scan(self, scanner: Scanner, name: str | None) -> Verdict:
+        if not self._file:
+            return scanner.scan_bytes(bytes(self._held), name)
+        self._spill()
+        return scanner.scan_descriptor(self._file.fileno(), name)
+
+    def close(self) -> None:
+        if self._file:
+            with suppress(OSError):
+                self._file.close()
+        self._disk.give_back(self._spilled)
+        self._spilled = 0
+
+    def _spill(self) -> None:
+        if not self._disk.take(len(self._held), timeout=0):
+            raise NoRoomError("Too many large files are arriving at once.", "Try again shortly.")
+        self._spilled += len(self._held)
+        try:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            self._file.write(self._held)
+            self._file.flush()
+        except OSError as error:
+            raise NoRoomError(
+                f"The file could not be held for scanning ({error.strerror}).",
+                "Free space in the daemon's TMPDIR.",
+            ) from error
+        self._held.clear()

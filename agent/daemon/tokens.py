@@ -1,0 +1,78 @@
+"""Named API tokens. Only their digests are kept."""
+
+import hashlib
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import bindparam, select
+
+from agent.daemon.callers import Caller, Role
+from agent.insight.model_list import moment
+from agent.store import audit
+from agent.store.database import Database
+from agent.store.schema import tokens
+from vendor_kit.errors import InsituError
+
+_LONGEST_NAME = 100
+_LIVE = tokens.c.revoked_at.is_(None)
+_HOLDER = select(tokens.c.name, tokens.c.role).where(tokens.c.digest == bindparam("digest"), _LIVE)
+
+
+@dataclass(frozen=True)
+class Token:
+    name: str
+    role: Role
+    created: datetime
+    revoked: datetime | None
+
+
+def _digest(secret: str) -> str:
+    """256 random bits need no slow hash."""
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _check(name: str) -> None:
+    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable() and name == name.strip()):
+        raise InsituError(
+            "That name is unusable.", f"Give up to {_LONGEST_NAME} printable characters."
+        )
+
+
+def create(database: Database, name: str, role: Role, actor: str) -> str:
+    _check(name)
+    secret = f"insitu_{secrets.token_urlsafe(32)}"
+    named = tokens.c.name == name
+    with database.writing() as connection:
+        if connection.execute(select(tokens).where(named, _LIVE)).first():
+            raise InsituError(f"The token {name} exists.", "Revoke it first, or give another name.")
+        connection.execute(tokens.delete().where(named))
+        row = {"name": name, "role": role, "digest": _digest(secret), "created_at": time.time()}
+        connection.execute(tokens.insert(), row)
+        audit.append(connection, actor, "token", name=name, role=role)
+    return secret
+
+
+def revoke(database: Database, name: str, actor: str) -> None:
+    _check(name)
+    revoking = tokens.update().where(tokens.c.name == name, _LIVE).values(revoked_at=time.time())
+    with database.writing() as connection:
+        if not connection.execute(revoking).rowcount:
+            raise InsituError(f"No token {name} is in use.", "`insitu token list` shows them.")
+        audit.append(connection, actor, "revocation", name=name)
+
+
+def listed(database: Database) -> list[Token]:
+    with database.reading() as connection:
+        rows = connection.execute(select(tokens).order_by(tokens.c.name)).all()
+    return [
+        Token(t.name, Role(t.role), moment(t.created_at), t.revoked_at and moment(t.revoked_at))
+        for t in rows
+    ]
+
+
+def holder(database: Database, secret: str) -> Caller | None:
+    with database.reading() as connection:
+        row = connection.execute(_HOLDER, {"digest": _digest(secret)}).first()
+    return Caller(row.name, Role(row.role)) if row else None

@@ -1,0 +1,222 @@
+"""Scan what appears in the watched folders, once, when it has stopped changing. Never writes there.
+
+Change events give speed. Sweeps give certainty: at the start, after any fault, and now and then
+for file systems that send no events.
+"""
+
+import hashlib
+import os
+import re
+import stat
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import watchfiles
+
+from agent.daemon import watch_marks
+from agent.daemon.events import Origin
+from agent.daemon.service import Service
+from agent.daemon.watch_marks import FAILED, Mark
+from agent.scanning.ordered import in_order
+from agent.scanning.verdict import Verdict
+from agent.store.database import StorageError
+from vendor_kit.errors import InsituError
+from vendor_kit.features.samples import walk
+
+_TICK_MILLISECONDS = 200
+_SWEEP_SECONDS = 300
+_RETRY_SECONDS = 2
+_PATIENCE = 15  # times the settling time, for a file that looks unfinished
+_BATCH = 200
+_MOST_WAITING = 100_000
+# Suricata's unfinished files, and its notes on finished ones.
+_IGNORED = re.compile(r"/tmp/file\.\d+$|/[0-9a-f]{64}\.\d+\.\d+\.json$")
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    stamp: str
+    since: float
+    due: float
+
+
+def _stamp(path: Path) -> str | None:
+    """None for what is gone, or is not a plain file."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class Watcher:
+    def __init__(self, service: Service, folders: tuple[Path, ...]) -> None:
+        self._service = service
+        self._database = service.site.database
+        self._folders = folders
+        self._settle = service.site.settings.watch.settle_seconds
+        self._waiting: dict[Path, _Waiting] = {}
+        self._unmarked: dict[Path, Mark] = {}
+        self._sweep: Iterator[None] | None = None
+        self._swept_at = 0.0
+        # A kill can fall between a verdict's line and its mark.
+        self._logged = service.log.recent_ids()
+        self._own = (f"{service.site.home}/", str(service.log.path))
+        service.metrics.gauges["watch_waiting_files"].set_function(lambda: len(self._waiting))
+        self.thread = threading.Thread(target=self._run, name="watch", daemon=True)
+
+    def _run(self) -> None:
+        with suppress(InsituError):
+            watch_marks.retry_failed(self._database)
+        faults = 0
+        while not self._service.stopping.is_set():
+            started = time.monotonic()
+            try:
+                self._follow(polling=faults >= 3)
+            except (OSError, RuntimeError, InsituError) as error:
+                # RuntimeError: a name that is not UTF-8. OSError: no inotify watches are left.
+                at_once = isinstance(error, OSError) and time.monotonic() < started + 60
+                faults = faults + 1 if at_once else 0
+                self._service.set_problem("watch", f"Watching folders failed, and resumes: {error}")
+                self._service.stopping.wait(_RETRY_SECONDS)
+
+    def _follow(self, polling: bool) -> None:
+        """Returns when a folder has come, gone or been replaced."""
+        present = self._present()
+        missing = [str(folder) for folder in self._folders if folder not in present]
+        problem = f"Cannot read {', '.join(missing)}. Restore the folder, or its permissions."
+        self._service.set_problem("folders", problem if missing else None)
+        self._sweep, self._swept_at = None, float("-inf")
+        for changes in watchfiles.watch(
+            *present,
+            watch_filter=None,
+            debounce=_TICK_MILLISECONDS,
+            rust_timeout=_TICK_MILLISECONDS,
+            yield_on_timeout=True,
+            stop_event=self._service.stopping,
+            force_polling=polling,
+            poll_delay_ms=5000,
+            ignore_permission_denied=True,
+        ):
+            # A folder that is moved in brings files that send no events.
+            changed = {Path(name) for _, name in changes}
+            added = {Path(name) for kind, name in changes if kind == watchfiles.Change.added}
+            self._notice([*changed, *walk(filter(_is_real_folder, added))])
+            self._work(tuple(present))
+            self._service.set_problem("watch", None)
+            if self._present() != present:
+                return
+
+    def _present(self) -> dict[Path, int]:
+        readable = (f for f in self._folders if os.access(f, os.R_OK | os.X_OK))
+        return {folder: folder.stat().st_ino for folder in readable}
+
+    def _work(self, folders: tuple[Path, ...]) -> None:
+        """Sweep and scan for a moment, and then look at the events again."""
+        if not self._sweep and time.monotonic() > self._swept_at + _SWEEP_SECONDS:
+            self._sweep = self._sweeping(folders)
+        until = time.monotonic() + 0.5
+        while self._sweep and len(self._waiting) < _MOST_WAITING and time.monotonic() < until:
+            if next(self._sweep, True):
+                self._sweep, self._swept_at = None, time.monotonic()
+        now = time.monotonic()
+        due = (path for path, waiting in list(self._waiting.items()) if waiting.due <= now)
+        while time.monotonic() < now + 2 and not self._service.stopping.is_set():
+            self._save_marks()
+            if not (batch := list(islice(due, _BATCH))):
+                break
+            self._scan(batch)
+        self._save_marks()
+
+    def _sweeping(self, folders: tuple[Path, ...]) -> Iterator[None]:
+        files = walk(folders)
+        unlisted = None
+        while batch := list(islice(files, _BATCH)):
+            unlisted = unlisted or next(filter(_is_real_folder, batch), None)
+            self._notice(batch)
+            yield
+        problem = f"Cannot read {unlisted}. Give the daemon's user the right to."
+        self._service.set_problem("subfolders", problem if unlisted else None)
+        yield from watch_marks.forget_missing(self._database, folders)
+
+    def _notice(self, paths: list[Path]) -> None:
+        stamps = {
+            path: stamp
+            for path in paths
+            if not _IGNORED.search(name := str(path)) and not name.startswith(self._own)
+            if (stamp := _stamp(path))
+        }
+        marks = watch_marks.read(self._database, list(stamps))
+        now = time.monotonic()
+        for path, stamp in stamps.items():
+            known = self._waiting.get(path) or self._unmarked.get(path) or marks.get(path)
+            if not known or known.stamp != stamp:
+                self._waiting[path] = _Waiting(stamp, now, now + self._settle)
+
+    def _scan(self, paths: list[Path]) -> None:
+        marks = watch_marks.read(self._database, paths)
+        with closing(in_order(self._examine, paths, self._service.jobs)) as results:
+            for path, result in zip(paths, results, strict=True):
+                if self._service.stopping.is_set():
+                    return
+                waiting = self._waiting[path]
+                if not result or _stamp(path) != waiting.stamp:
+                    del self._waiting[path]
+                    self._notice([path])
+                else:
+                    self._conclude(
+                        path, waiting, *result, self._unmarked.get(path, marks.get(path))
+                    )
+
+    def _examine(self, path: Path) -> tuple[Verdict, float] | None:
+        waiting = self._waiting.get(path)
+        if not waiting or _stamp(path) != waiting.stamp:
+            return None
+        return self._service.timed(partial(self._service.scanner.scan_path, path, self._folders))
+
+    def _conclude(
+        self, path: Path, waiting: _Waiting, verdict: Verdict, seconds: float, before: Mark | None
+    ) -> None:
+        is_stub = int(waiting.stamp.partition(" ")[0]) < len(b"MZ")
+        given_up = waiting.since + _PATIENCE * self._settle
+        if (verdict.cut or verdict.verdict == "error" or is_stub) and time.monotonic() < given_up:
+            self._waiting[path] = replace(waiting, due=given_up)
+            return
+        outcome = verdict.sha256 or "not PE"
+        if verdict.score is None and verdict.verdict == "error":
+            outcome = f"{FAILED} {verdict.sha256} {verdict.reason}"
+        key = os.fsencode(f"{path}\0{waiting.stamp}\0{outcome}")
+        origin = Origin("watch", event_id=hashlib.sha256(key).hexdigest()[:32])
+        # Suricata touches a file that it sees again.
+        is_repeat = origin.event_id in self._logged or (before and before.outcome == outcome)
+        if is_repeat or self._service.report(verdict, origin, seconds):
+            del self._waiting[path]
+            self._unmarked[path] = Mark(waiting.stamp, outcome)
+        else:
+            self._waiting[path] = replace(waiting, due=time.monotonic() + _PATIENCE * self._settle)
+
+    def _save_marks(self) -> None:
+        if not self._unmarked:
+            return
+        recorder = self._service.scanner.recorder
+        recorder.flush()  # a marked file is never read again, so its vector is stored first
+        try:
+            if recorder.fault:
+                raise StorageError(recorder.fault.cause, recorder.fault.remedy)
+            watch_marks.write(self._database, self._unmarked)
+            self._unmarked.clear()
+        except StorageError:
+            if len(self._unmarked) > _MOST_WAITING:
+                raise
+
+
+def _is_real_folder(path: Path) -> bool:
+    return not os.path.islink(path) and os.path.isdir(path)  # noqa: PTH112, PTH114

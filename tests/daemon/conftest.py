@@ -1,0 +1,64 @@
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from agent.retraining.install import create_site
+from agent.store.site import Site
+from tests.daemon.harness import Daemon, configure, correct, sha256
+from vendor_kit.kit.keys import read_public_key
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Real, harmless PE files. An analyst has called one benign and one malicious."""
+
+    folder: Path
+    good: Path
+    bad: Path
+    cut: Path
+    text: Path
+
+
+def public_folder():
+    """Short enough for a socket's address, and open to the other users that tests play."""
+    with tempfile.TemporaryDirectory(prefix="insitu-") as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+run = pytest.fixture(public_folder, name="run")
+shared_run = pytest.fixture(public_folder, name="shared_run", scope="session")
+
+
+@pytest.fixture(scope="session")
+def samples(shared_run, corpus):
+    folder = shared_run / "roots/samples"
+    folder.mkdir(parents=True)
+    first, second = sorted(corpus.rglob("*.exe"))[:2]
+    made = Samples(folder, *(folder / n for n in ("good.exe", "bad.exe", "cut.exe", "notes.txt")))
+    shutil.copy(first, made.good)
+    shutil.copy(second, made.bad)
+    made.cut.write_bytes(b"MZ" + bytes(100))
+    made.text.write_text("Not a program.\n")
+    return made
+
+
+@pytest.fixture(scope="session")
+def daemon(shared_run, samples, quick_kit, keys):
+    """One daemon for the tests that leave its site as they found it."""
+    home = shared_run / "site"
+    create_site(home, quick_kit, read_public_key(keys / "vendor.pub"), None, "admin")
+    configure(
+        home,
+        scan={"jobs": 2, "max_file_mib": 8},
+        clients={"analyst_group": "adm", "scanner_group": "mail"},
+        clamd={"tcp": "127.0.0.1:0", "roots": [samples.folder.parent]},
+        api={"tcp": "127.0.0.1:0"},
+    )
+    with Site.open(home) as site:
+        correct(site, {sha256(samples.good): 0, sha256(samples.bad): 1})
+    with Daemon(home, shared_run) as running:
+        yield running
