@@ -22,13 +22,13 @@ FIRST = [(1000, 0)] * 4
 
 
 def test_no_scans_is_learning():
-    drift = assess_drift(weeks_of((0, 0)))
+    drift = assess_drift(0, weeks_of((0, 0)))
     assert (drift.state, drift.weeks, drift.baseline) == (State.LEARNING, (), None)
 
 
 def test_two_shifted_weeks_raise_the_alarm_and_a_usual_one_clears_it():
     verdicts = weeks_of(*FIRST, (1000, 0), (1000, 1), (9, 0), (1000, 1), (1000, 0))
-    weeks = assess_drift(verdicts).weeks
+    weeks = assess_drift(0, verdicts).weeks
     assert weeks[0].start == date(2026, 1, 5)
     assert [week.state for week in weeks[3:]] == [
         "learning",
@@ -44,23 +44,25 @@ def test_two_shifted_weeks_raise_the_alarm_and_a_usual_one_clears_it():
 
 
 def test_malware_fading_from_view_is_drift():
-    drift = assess_drift(weeks_of(*FIRST, (3000, -0.6), (3000, -0.6)))
+    drift = assess_drift(0, weeks_of(*FIRST, (3000, -0.6), (3000, -0.6)))
     assert drift.alarm
     assert Signal.FEWER_FLAGGED in drift.weeks[-1].signals
     assert "insitu review" in drift.recommendation
 
 
 def test_a_first_sweep_of_old_disks_does_not_make_usual_weeks_unusual():
-    drift = assess_drift(weeks_of((50_000, -1), *[(1000, 0)] * 9))
+    drift = assess_drift(0, weeks_of((50_000, -1), *[(1000, 0)] * 9))
     assert {week.state for week in drift.weeks[4:]} == {State.STEADY}
 
 
 def test_a_trifling_change_in_heavy_traffic_is_no_drift():
-    assert assess_drift(weeks_of(*[(50_000, 0)] * 4, *[(50_000, 0.05)] * 2)).state == State.STEADY
+    assert (
+        assess_drift(0, weeks_of(*[(50_000, 0)] * 4, *[(50_000, 0.05)] * 2)).state == State.STEADY
+    )
 
 
 def test_a_quiet_site_takes_longer_over_its_baseline():
-    weeks = assess_drift(weeks_of(*[(60, 0)] * 12)).weeks
+    weeks = assess_drift(0, weeks_of(*[(60, 0)] * 12)).weeks
     assert [week.baseline for week in weeks] == [True] * 9 + [False] * 3
 
 
@@ -69,7 +71,7 @@ def test_weeks_without_drift_seldom_look_shifted(files):
     judged = [
         bool(week.signals)
         for seed in range(20)
-        for week in assess_drift(weeks_of(*[(files, 0)] * 30, seed=seed)).weeks
+        for week in assess_drift(0, weeks_of(*[(files, 0)] * 30, seed=seed)).weeks
         if not week.baseline
     ]
     assert np.mean(judged) <= 0.05

@@ -35,7 +35,7 @@ def test_splits_match_the_reference_without_its_quirks(answers):
     by_month, by_quarter, _, late_start, creeping = answers["split"]
     for case, months in ((by_month, (2, 1)), (by_quarter, (3, 3))):
         assert listed(split_by_time(days(case["t"]), *months)) == (case["train"], case["tests"])
-    late = split_by_time(days(late_start["t"]), 1, 2, np.datetime64("2020-02-01"))
+    late = split_by_time(days(late_start["t"]), 1, 2, np.datetime64("2020-02"))
     assert listed(late) == ([6, 2], late_start["tests"])
     months = days(creeping["t"]).astype("M8[M]")
     _, slots = split_by_time(days(creeping["t"]), 1)

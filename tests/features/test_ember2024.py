@@ -93,6 +93,11 @@ def test_a_bad_record_is_named(tmp_path, keys):
         list(read_ember2024(path))
 
 
+def test_an_empty_download_is_an_error(tmp_path):
+    with pytest.raises(InsituError, match="is empty"):
+        list(read_ember2024(saved(tmp_path, "jsonl", b"")))
+
+
 def test_other_archives_are_not_the_data_set(tmp_path):
     with zipfile.ZipFile(tmp_path / "samples.zip", "w") as archive:
         archive.writestr("a.exe", "MZ")

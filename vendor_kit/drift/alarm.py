@@ -46,27 +46,34 @@ class Verdicts:
     days: NDArray[np.datetime64]
     scores: Floats
     flagged: Flags
-    reliable: Flags
+    reliable: Flags | None
 
 
 class Week(Record):
     start: date  # a Monday
     files: int
-    unreliable: float
+    unreliable: float | None
     flagged: float
     baseline: bool
     score_shift: float | None  # the widest gap between its scores' distribution and the baseline's
     signals: tuple[Signal, ...]
     state: State
 
+    @property
+    def standing(self) -> str:
+        if self.baseline:
+            return "baseline"
+        return "too few files" if self.score_shift is None else self.state
+
 
 class Baseline(Record):
     files: int
-    unreliable: float
+    unreliable: float | None
     flagged: float
 
 
 class Drift(Record):
+    model: int
     state: State
     alarm: bool
     recommendation: str
@@ -77,14 +84,14 @@ class Drift(Record):
 @dataclass(frozen=True)
 class _Window:
     scores: Floats  # sorted
-    unreliable: float
+    unreliable: float | None
     flagged: float
 
     @classmethod
     def of(cls, verdicts: Verdicts, rows: NDArray[np.intp]) -> "_Window":
         return cls(
             np.sort(verdicts.scores[rows]),
-            float((~verdicts.reliable[rows]).mean()),
+            None if verdicts.reliable is None else float((~verdicts.reliable[rows]).mean()),
             float(verdicts.flagged[rows].mean()),
         )
 
@@ -92,7 +99,7 @@ class _Window:
         return len(self.scores)
 
 
-def assess_drift(verdicts: Verdicts) -> Drift:
+def assess_drift(model: int, verdicts: Verdicts) -> Drift:
     """The alarm sounds while the two latest judged weeks have both shifted."""
     mondays = np.busday_offset(verdicts.days.astype("M8[D]"), 0, "backward", weekmask="Mon")
     order = np.argsort(mondays, kind="stable")
@@ -124,6 +131,7 @@ def assess_drift(verdicts: Verdicts) -> Drift:
             )
         )
     return Drift(
+        model=model,
         state=state,
         alarm=state is State.ALARM,
         recommendation=_recommend(state, latest, weeks),
@@ -139,11 +147,11 @@ def _signals(
 ) -> tuple[Signal, ...]:
     usual = [pooled, *(window for window in first if len(window) >= LEAST_FILES)]
     size = 1 / (1 / len(week) + 1 / len(pooled))
-    unreliable = _z(week.unreliable, pooled.unreliable, size)
+    unreliable = _z(week.unreliable or 0, pooled.unreliable or 0, size)
     flagged = _z(week.flagged, pooled.flagged, size)
     found = {
         Signal.MORE_UNRELIABLE: unreliable > _CRITICAL_Z
-        and all(_well_above(week.unreliable, other.unreliable) for other in usual),
+        and all(_well_above(week.unreliable or 0, other.unreliable or 0) for other in usual),
         Signal.MORE_FLAGGED: flagged > _CRITICAL_Z
         and all(_well_above(week.flagged, other.flagged) for other in usual),
         Signal.FEWER_FLAGGED: flagged < -_CRITICAL_Z

@@ -15,7 +15,7 @@ Dates = NDArray[np.datetime64]
 
 SHARE_TOLERANCE = 0.02
 _LIKELY_SHARE = 0.25  # no published estimate of real traffic comes near this
-_MOST_SLOTS = 1200
+_MOST_MONTHS = 1200
 
 
 @dataclass(frozen=True)
@@ -45,19 +45,24 @@ class Schedule:
 
 
 def split_by_time(
-    seen: Dates, train_months: int, slot_months: int = 1, start: np.datetime64 | None = None
+    seen: Dates,
+    train_months: int,
+    slot_months: int = 1,
+    start: np.datetime64 | None = None,
+    until: np.datetime64 | None = None,
 ) -> tuple[Indices, list[Slot]]:
-    """C1 holds by construction. Rows come in time order; those before `start` are dropped."""
+    """C1 holds by construction. Rows come in time order; `start` and `until` are months."""
     order = np.argsort(seen, kind="stable")
     months = seen[order].astype("M8[M]")
-    origin = months[0] if start is None else start.astype("M8[M]")
-    if (months[-1] - origin).astype(int) > _MOST_SLOTS:
+    first = months[0] if start is None else start
+    last = months[-1] if until is None else min(until, months[-1])
+    if (last - first).astype(int) > _MOST_MONTHS:
         raise InsituError(
-            f"The dates run from {origin} to {months[-1]}, over a hundred years.",
+            f"The dates run from {first} to {last}, over a hundred years.",
             "Correct the stray dates in `seen`, or leave them out with --start and --until.",
         )
-    edges = np.arange(origin + train_months, months[-1] + 1, slot_months)
-    _, training, *tests = np.split(order, np.searchsorted(months, [origin, *edges]))
+    edges = np.arange(first + train_months, last + 1, slot_months)
+    _, training, *tests, _ = np.split(order, np.searchsorted(months, [first, *edges, last + 1]))
     return training, list(map(Slot, edges, tests))
 
 
@@ -86,6 +91,7 @@ def schedule(
     train_months: int,
     slot_months: int = 1,
     start: np.datetime64 | None = None,
+    until: np.datetime64 | None = None,
     malware_share: float | None = None,
 ) -> Schedule:
     """Split the table. Mend and name each breach, or refuse if too little is left."""
@@ -94,7 +100,7 @@ def schedule(
             f"{undated:,} of {len(table):,} rows have no `seen` date.",
             "Give every row the date its file was first seen (never its compile time).",
         )
-    training, slots = split_by_time(table.seen, train_months, slot_months, start)
+    training, slots = split_by_time(table.seen, train_months, slot_months, start, until)
     breaches: list[Breach] = []
     training = _contemporary(table, training, "training window", breaches)
     if not len(training):

@@ -24,6 +24,11 @@ class Hardening(Record):
     drafts: int = Field(1, ge=0, le=10)
     gain_penalty: float = Field(0.0, ge=0, lt=1)
 
+    @classmethod
+    def off(cls) -> "Hardening":
+        """Corrections alone, as in the published recipe."""
+        return cls(evasions=0, drafts=0, gain_penalty=0)
+
 
 class Recipe(Record):
     columns: tuple[str, ...]

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 import matplotlib
 from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -52,3 +54,10 @@ def chart(draw: Callable[[Figure], object], height: float = 3.6, width: float = 
         figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None})
     image = _NOT_XML.sub("\ufffd", stream.getvalue()).encode("utf-8", "backslashreplace")
     return "data:image/svg+xml;base64," + base64.b64encode(image).decode()
+
+
+def date_axis(axes: Axes) -> None:
+    """Few enough dates along the bottom that they never overlap."""
+    locator = AutoDateLocator(minticks=2, maxticks=8)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

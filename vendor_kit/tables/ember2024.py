@@ -102,6 +102,8 @@ def _stream_rows(name: str, stream: IO[bytes]) -> Iterator[VectorRow]:
 
     for number in count(1):
         if not (line := stream.readline(_LONGEST_LINE)):
+            if number == 1:
+                raise InsituError(f"{name} is empty.", "Download it again, or leave it out.")
             return
         if line.isspace():
             continue

@@ -1,0 +1,107 @@
+"""The recent files most worth an analyst's label."""
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import numpy as np
+from sqlalchemy import Connection, Row, select
+
+from agent.retraining.inputs import installed_kit, local_rows
+from agent.scanning.judge import Judge
+from agent.store import corrections, kits, models
+from agent.store.schema import files
+from agent.store.site import Site
+from vendor_kit.arrays import Vectors
+from vendor_kit.drift.review import Pick, review_order
+from vendor_kit.learning.material import LocalRows
+from vendor_kit.learning.rows import batch_rows
+from vendor_kit.learning.scoring import sigmoid
+from vendor_kit.learning.similarity import Space
+from vendor_kit.records import Record
+
+MOST_FILES = 50_000
+_REFERENCE_FILES = 2000
+
+
+class ReviewItem(Record):
+    sha256: str
+    verdict: Literal["benign", "malicious"]
+    score: float
+    threshold: float
+    model: int
+    reliable: bool | None
+    cluster_size: int
+    reason: str
+    last_seen: datetime
+    path: str | None
+
+
+def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewItem]:
+    """Best first. Files are scored anew, since another model may have scanned them."""
+    with site.database.reading() as connection:
+        judge = Judge.load(site, connection)
+        model, columns = judge.model, judge.model.columns
+        recent = connection.execute(
+            select(files.c.sha256, files.c.vector_id)
+            .where(files.c.last_seen >= time.time() - days * 86400)
+            .where(files.c.vector_id.is_not(None), ~files.c.cut)
+            .where(files.c.sha256.not_in(corrections.corrected_names()))
+            .order_by(files.c.last_seen.desc())
+            .limit(MOST_FILES)
+        ).all()
+        space = _space(site, connection, judge, recent) if recent else None
+        if space is None:
+            return []
+        names, sketches, margins = [], [], []
+        for batch in _batches(connection, recent, columns):
+            names += batch.names
+            sketches.append(space.sketch(batch.vectors))
+            margins.append(model.margins(batch.vectors))
+        corrected = _batches(connection, connection.execute(corrections.trainable()).all(), columns)
+        labelled = np.concatenate([sketches[0][:0], *(space.sketch(b.vectors) for b in corrected)])
+        scored = np.concatenate(margins)
+        picks = review_order(np.concatenate(sketches), scored, model.raw_threshold, count, labelled)
+        return [_item(connection, judge, pick, names[pick.row], scored[pick.row]) for pick in picks]
+
+
+def _batches(
+    connection: Connection, stored: Sequence[Row[Any]], columns: Sequence[str]
+) -> Iterator[LocalRows]:
+    step = batch_rows(len(columns))
+    for start in range(0, len(stored), step):
+        yield local_rows(connection, stored[start : start + step], columns)
+
+
+def _space(
+    site: Site, connection: Connection, judge: Judge, recent: Sequence[Row[Any]]
+) -> Space | None:
+    """The gate's measure of likeness; for a kit without rows, one from the site's own files."""
+    entry = kits.entry(connection, models.entry(connection, judge.number).kit_id)
+    with installed_kit(site, entry) as kit:
+        if kit.has_rows:
+            return kit.material.space
+    sample = recent[:: -(-len(recent) // _REFERENCE_FILES)]
+    reference: Vectors = local_rows(connection, sample, judge.model.columns).vectors
+    return Space.of(reference) if len(reference) else None
+
+
+def _item(
+    connection: Connection, judge: Judge, pick: Pick, sha256: str, margin: float
+) -> ReviewItem:
+    where = select(files.c.path, files.c.last_seen).where(files.c.sha256 == sha256)
+    path, last_seen = connection.execute(where).one()
+    margins = np.array([margin])
+    return ReviewItem(
+        sha256=sha256,
+        verdict="malicious" if judge.model.verdicts(margins)[0] else "benign",
+        score=sigmoid(margins)[0],
+        threshold=judge.model.threshold,
+        model=judge.number,
+        reliable=bool(judge.conformal.assess(margins).reliable[0]) if judge.conformal else None,
+        cluster_size=pick.cluster_size,
+        reason=pick.reason,
+        last_seen=datetime.fromtimestamp(int(last_seen), UTC),
+        path=path.decode(errors="backslashreplace") if path else None,
+    )

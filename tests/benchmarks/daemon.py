@@ -1,0 +1,146 @@
+"""The daemon's throughput, latency and memory, on real PE files.
+
+A file is made unseen by appending a few bytes. The clients share the cores with the daemon.
+"""
+
+import itertools
+import os
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+from agent.store.site import Site
+from tests.benchmarks.daemon_site import corpus_files, main, milliseconds, workplace
+from tests.daemon.harness import (
+    NO_SCHEDULE,
+    Daemon,
+    configure,
+    connect,
+    correct,
+    eventually,
+    instream,
+)
+
+CLIENTS = 4
+
+
+def unseen(data):
+    return data + os.urandom(8)
+
+
+def timed_stream(daemon, data):
+    request = instream(data)
+    started = time.perf_counter()
+    reply = daemon.ask(request)
+    seconds = time.perf_counter() - started
+    assert reply.endswith((b" OK\0", b" FOUND\0")), reply
+    return seconds
+
+
+def throughput(daemon, files):
+    started = time.perf_counter()
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        list(clients.map(lambda data: timed_stream(daemon, data), files))
+    return rates(files, time.perf_counter() - started)
+
+
+def rates(files, seconds):
+    return {
+        "files_per_s": round(len(files) / seconds),
+        "mb_per_s": round(sum(map(len, files)) / seconds / 1e6),
+    }
+
+
+def through_clamdscan(daemon, files):
+    folder = daemon.run / "unseen"
+    folder.mkdir()
+    for number, data in enumerate(files):
+        (folder / f"{number}.exe").write_bytes(unseen(data))
+    (config := daemon.run / "clamd.conf").write_text(f"LocalSocket {daemon.clamd}\n")
+    started = time.perf_counter()
+    done = subprocess.run(["clamdscan", "-c", config, "-m", "--fdpass", folder], capture_output=True)
+    seconds = time.perf_counter() - started
+    assert done.returncode in (0, 1), done
+    shutil.rmtree(folder)
+    return rates(files, seconds)
+
+
+def timed_http(daemon, requests):
+    """By hand, since a client library would cost as much as the answer."""
+    times = []
+    with connect(daemon.api) as client:
+        for line, body in requests:
+            head = f"{line} HTTP/1.1\r\nHost: insitu\r\nContent-Length: {len(body)}\r\n\r\n"
+            started, reply = time.perf_counter(), b""
+            client.sendall(head.encode() + body)
+            while not reply.endswith(b"}"):
+                reply += client.recv(65536)
+            times.append(time.perf_counter() - started)
+            assert reply.startswith(b"HTTP/1.1 200"), reply
+    return milliseconds(times)
+
+
+def during_retrain(daemon, files, hashes):
+    """Corrections set off a scheduled retrain, and one client scans for as long as it runs."""
+    with Site.open(daemon.home) as site:
+        correct(site, dict.fromkeys(hashes, 0))
+    eventually(lambda: "Retraining" in daemon.output)
+    times = []
+    for data in itertools.cycle(files):
+        times.append(timed_stream(daemon, unseen(data)))
+        if len(times) % 20 == 0 and not daemon.metric("insitu_retrain_running"):
+            assert daemon.metric('insitu_retrains_total{result="finished"}') == 1, daemon.output
+            return milliseconds(times)
+
+
+def resident_mib(daemon):
+    process = psutil.Process(daemon.process.pid)
+    parsers = sum(child.memory_info().rss for child in process.children())
+    return {"daemon": process.memory_info().rss >> 20, "parsers": parsers >> 20}
+
+
+def memory(daemon, files, scans):
+    """Every other scan is of an unseen file."""
+    files, step = [data for data in files if len(data) < 2 << 20], scans // 10
+    source = itertools.cycle(files)
+    readings = {}
+
+    def scan(number, data):
+        timed_stream(daemon, unseen(data) if number % 2 else data)
+
+    for done in range(step, scans + 1, step):
+        with ThreadPoolExecutor(CLIENTS) as clients:
+            list(clients.map(scan, range(step), source))
+        readings[done] = resident_mib(daemon)
+    return readings
+
+
+def run(small: bool) -> dict:
+    files = corpus_files()[:: 8 if small else 1]
+    with workplace() as folder:
+        schedule = NO_SCHEDULE | {"after_corrections": 20, "delay_minutes": 0}
+        configure(folder / "site", scan={}, retrain={}, schedule=schedule)
+        with Daemon(folder / "site", folder) as daemon:
+            figures = {"files": len(files), "cores": len(os.sched_getaffinity(0))}
+            figures["clamd_unseen"] = milliseconds([timed_stream(daemon, d) for d in files])
+            hashes = [event["file"]["hash"]["sha256"] for event in daemon.events()]
+            figures["clamd_known"] = milliseconds([timed_stream(daemon, d) for d in files * 3])
+            figures["throughput_unseen"] = throughput(daemon, list(map(unseen, files * 3)))
+            figures["throughput_known"] = throughput(daemon, files * 3)
+            figures["clamdscan_unseen"] = through_clamdscan(daemon, files * 3)
+            for name, requests in (
+                ("http_unseen", [("POST /v1/scan", unseen(data)) for data in files]),
+                ("http_known", [("POST /v1/scan", data) for data in files * 3]),
+                ("http_look_up", [(f"GET /v1/files/{digest}", b"") for digest in hashes * 3]),
+            ):
+                figures[name] = timed_http(daemon, requests)
+            figures["resident_mib_after_scans"] = memory(daemon, files, 1000 if small else 50_000)
+            figures["unseen_during_retrain"] = during_retrain(daemon, files, hashes[:100])
+            return figures
+
+
+if __name__ == "__main__":
+    main(run)

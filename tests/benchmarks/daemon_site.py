@@ -1,0 +1,50 @@
+"""What the benchmarks of the daemon and of `insitu scan` share."""
+
+import argparse
+import json
+import statistics
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from agent.retraining.install import create_site
+from tests.daemon.harness import configure
+from tests.support import SHARED, pe_corpus
+from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.keys import generate_keys, read_public_key, read_vendor_key
+from vendor_kit.tables.read import read_batches
+
+
+@contextmanager
+def workplace():
+    """A folder whose `site` has a kit from real PE headers, built with the default settings."""
+    with tempfile.TemporaryDirectory(prefix="insitu-") as name:
+        folder = Path(name)
+        generate_keys(folder)
+        order = Order(read_vendor_key(folder / "vendor.key"), folder / "kit", fpr=0.02)
+        build_kit(order, read_batches([SHARED / "data/pe-brazil.parquet"]))
+        trusted = read_public_key(folder / "vendor.pub")
+        create_site(folder / "site", folder / "kit", trusted, None, "admin")
+        configure(folder / "site", scan={}, retrain={})
+        yield folder
+
+
+def corpus_files():
+    files = (path for path in sorted(pe_corpus().rglob("*")) if path.is_file())
+    distinct = dict.fromkeys(path.read_bytes() for path in files)
+    return [data for data in distinct if data.startswith(b"MZ")]
+
+
+def milliseconds(seconds):
+    ordered = sorted(seconds)
+    return {
+        "count": len(ordered),
+        "median_ms": round(1000 * statistics.median(ordered), 2),
+        "p99_ms": round(1000 * ordered[int(0.99 * len(ordered))], 2),
+    }
+
+
+def main(run):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--small", action="store_true")
+    print(json.dumps(run(parser.parse_args().small), indent=2))
