@@ -1,11 +1,15 @@
 """What tests and benchmarks share: the data, and the installed commands."""
 
 import fcntl
+import io
 import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from importlib.metadata import entry_points
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("INSITU_SHARED", ROOT.parent / "shared")).resolve()
@@ -31,6 +35,28 @@ def run(command, *arguments, expect=0, **options):
         stdin=subprocess.DEVNULL,
         **options,
     )
+    return _checked(done, expect)
+
+
+def invoke(command, *arguments, expect=0):
+    """Like `run`, but in this process, which saves a second or two."""
+    line, out, err, code = [command, *map(str, arguments)], io.StringIO(), io.StringIO(), 0
+    main = entry_points(group="console_scripts")[command].load()
+    with (
+        mock.patch.dict(os.environ),
+        mock.patch.multiple(sys, argv=line, stdin=io.StringIO()),
+        mock.patch("signal.signal"),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code or 0
+    return _checked(subprocess.CompletedProcess(line, code, out.getvalue(), err.getvalue()), expect)
+
+
+def _checked(done, expect):
     allowed = (expect,) if isinstance(expect, int) else expect
     assert allowed is None or done.returncode in allowed, (done.stdout, done.stderr)
     assert "Traceback" not in done.stderr, done.stderr
