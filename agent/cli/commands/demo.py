@@ -1,0 +1,39 @@
+"""demo."""
+
+import shlex
+
+import typer
+
+from agent.cli.context import HomeOption, actor
+from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Run the whole loop on synthetic files, and leave a site in ./insitu-demo to go on with."""
+    from agent.demo.story import Story, unused_home
+
+    folder = unused_home(home)
+    with progress_bar() as progress:
+        outcome = Story(folder, actor(), note if as_json else say, progress).run()
+    if as_json:
+        print_json(outcome)
+        return
+    samples = folder / "samples"
+    tool = min((samples / "in-house").iterdir())
+    say()
+    say(f"The site is in {folder}. To go on with it:")
+    say(f"  export INSITU_HOME={shlex.quote(str(folder.absolute()))}")
+    commands: tuple[list[object], ...] = (
+        ["status"],
+        ["show", outcome.model],
+        ["scan", samples / "suspicious"],
+        ["explain", tool],
+        ["label", "benign", samples / "in-house"],
+        ["retrain"],
+        ["rollback"],
+    )
+    for arguments in commands:
+        say(f"  insitu {shlex.join(map(str, arguments))}")

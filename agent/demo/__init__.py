@@ -1,0 +1,1 @@
+"""The whole loop on synthetic files, for someone who has no kit yet."""

@@ -1,0 +1,154 @@
+"""From keygen to approval, through the functions that the commands call."""
+
+import itertools
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.demo import vendor
+from agent.insight.model_list import FAILURES_THAT_PAUSE
+from agent.insight.model_report import model_report
+from agent.labels.importing import Order, import_claims
+from agent.labels.targets import target_claims
+from agent.retraining.install import create_site
+from agent.retraining.promotion import approve
+from agent.retraining.retrain import retrain_site
+from agent.scanning.scan_files import scan_files
+from agent.store.models import ModelEntry
+from agent.store.site import Site
+from vendor_kit.errors import InsituError
+from vendor_kit.kit.keys import read_public_key
+from vendor_kit.measures.diversity import FEWEST_EVASIONS
+from vendor_kit.measures.statistics import Rate
+from vendor_kit.progress import Progress
+from vendor_kit.tables.words import BENIGN
+
+# Each folder's style and size. The vendor has seen none of these files.
+_SAMPLES = {
+    "corrected": ("in-house", 60),
+    "in-house": ("in-house", 60),
+    "ordinary": ("ordinary", 60),
+    "suspicious": ("suspicious", 60),
+}
+_UNCORRECTED = tuple(_SAMPLES)[1:]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    home: Path
+    model: int
+    flagged_before: dict[str, Rate]  # by folder of samples
+    flagged_after: dict[str, Rate]
+    synthetic: bool = True
+
+
+def unused_home(wanted: Path | None) -> Path:
+    """`wanted` if it is new or empty, or else the first such of insitu-demo, insitu-demo-2, ..."""
+    numbered = (Path(f"insitu-demo-{number}") for number in itertools.count(2))
+    return next(
+        home
+        for home in itertools.chain([wanted] if wanted else [], [Path("insitu-demo")], numbered)
+        if not home.exists() or (home.is_dir() and not any(home.iterdir()))
+    )
+
+
+@dataclass(frozen=True)
+class Story:
+    home: Path
+    actor: str
+    tell: Callable[[str], None]
+    progress: Progress
+
+    def run(self) -> Outcome:
+        self.tell("Every file in this demo is synthetic and harmless, the 'malicious' ones too.")
+        self.tell("The figures are measured as it runs, but say nothing about real malware.")
+        self._start_site()
+
+        self._step("3. The site scans its files. Its in-house tools look odd to the base.")
+        before = self._flagged()
+        for folder, rate in before.items():
+            self.tell(f"   {folder:<11} {rate.count:>2} of {rate.total} flagged")
+
+        with Site.open(self.home) as site:
+            self._correct(site)
+            model = self._retrain(site)
+            approve(site, model.number, self.actor)
+
+        self._step(f"6. The admin approves model {model.number}, and the site scans again.")
+        after = self._flagged()
+        for folder, rate in after.items():
+            was = before[folder].count
+            self.tell(f"   {folder:<11} {rate.count:>2} of {rate.total} flagged (was {was})")
+        self.tell("   None of these files was corrected or trained on.")
+        return Outcome(self.home, model.number, before, after)
+
+    def _step(self, title: str) -> None:
+        self.tell("")
+        self.tell(title)
+
+    def _start_site(self) -> None:
+        count = 2 * vendor.FILES_PER_CLASS
+        self._step(f"1. The vendor makes keys, extracts {count:,} PE files and signs a kit.")
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Hidden at first, since a site starts only in a folder that holds nothing else.
+        with tempfile.TemporaryDirectory(prefix=".demo-", dir=self.home) as scratch:
+            shipped = Path(scratch, "vendor")
+            margins = vendor.ship_kit(shipped, self.progress).recipe.margins
+            self.tell(
+                f"   Its holdout is small, so its gate's margins are wide: {margins.missed:.0%}"
+                f" missed, {margins.false_positives:.0%} false positives."
+            )
+            self._step("2. The admin verifies the kit and starts a site from it.")
+            trusted = read_public_key(shipped / "vendor.pub")
+            create_site(self.home, shipped / vendor.KIT, trusted, "synthetic demo", self.actor)
+            shipped.rename(self.home / "vendor")
+        seeds = itertools.count(vendor.FILES_PER_CLASS)
+        for folder, (style, size) in _SAMPLES.items():
+            vendor.write_files(self.home / "samples" / folder, style, itertools.islice(seeds, size))
+
+    def _flagged(self) -> dict[str, Rate]:
+        folders = [self.home / "samples" / name for name in _UNCORRECTED]
+        flagged = [
+            Path(verdict.path).parent.name
+            for verdict in scan_files(self.home, folders, None)
+            if verdict.verdict == "malicious"
+        ]
+        return {name: Rate.counted(flagged.count(name), _SAMPLES[name][1]) for name in _UNCORRECTED}
+
+    def _correct(self, site: Site) -> None:
+        claims = target_claims([str(self.home / "samples" / "corrected")], BENIGN)
+        order = Order(self.actor, "demo", "command", "Synthetic in-house tool")
+        accepted = import_claims(site, claims, order, self.progress).counts()["accepted"]
+        self._step(f"4. An analyst labels {accepted} other in-house tools benign.")
+
+    def _retrain(self, site: Site) -> ModelEntry:
+        self._step("5. The site retrains with a secret of its own, and the gate tests the result.")
+        for attempt in range(FAILURES_THAT_PAUSE):
+            model = retrain_site(site, self.actor, rekey=attempt > 0, progress=self.progress)
+            if model.passed:
+                self._describe(site, model.number)
+                return model
+            self.tell(f"   Model {model.number} did not pass. A new secret gives another draw.")
+        raise InsituError(
+            "No candidate passed the gate, so none was approved.",
+            f"`insitu --home {self.home} show {model.number}` says why.",
+        )
+
+    def _describe(self, site: Site, number: int) -> None:
+        found = model_report(site, number).assessment
+        assert found is not None
+        base, ours = found.base, found.candidate.efficacy
+        self.tell(f"   Model {number} passed. On the vendor's holdout:")
+        for name, was, now in (
+            ("missed", base.missed, ours.missed),
+            ("false positives", base.false_positives, ours.false_positives),
+        ):
+            self.tell(f"   {name:<16} {now.count:>2} of {now.total} (the base: {was.count})")
+        rates = [attack.transferred for attack in found.candidate.transfer]
+        if quotable := [rate for rate in rates if rate.total >= FEWEST_EVASIONS]:
+            worst = max(quotable, key=lambda rate: rate.count / rate.total)
+            self.tell(
+                f"   Of {worst.total} simulated evasions of the base, {worst.count} also pass it"
+                " (the worst attack)."
+            )

@@ -1,0 +1,53 @@
+"""The demo's vendor: synthetic files, keys, tables and a kit."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from vendor_kit.features.bulk import extract_locally
+from vendor_kit.features.pool import Limits
+from vendor_kit.features.synthetic import synthetic_pe
+from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.keys import generate_keys
+from vendor_kit.kit.manifest import Manifest
+from vendor_kit.kit.plan import BuildSettings
+from vendor_kit.learning.settings import Hardening, Learner
+from vendor_kit.measures.gate import Margins
+from vendor_kit.progress import Progress
+from vendor_kit.tables.extraction import extract_table
+from vendor_kit.tables.read import read_batches
+from vendor_kit.tables.words import BENIGN, LABEL_NAMES, MALICIOUS
+
+FILES_PER_CLASS = 1500
+KIT = "demo.kit"
+# A holdout of 450 files a class cannot show the default margins, even for an equally good model.
+_SETTINGS = BuildSettings(
+    lineage="synthetic-demo",
+    learner=Learner(trees=60, leaves=15, rate=0.2, column_share=0.3, bins=31),
+    hardening=Hardening(evasions=300),
+    margins=Margins(missed=0.06, false_positives=0.05),
+)
+
+
+def write_files(folder: Path, style: str, seeds: Iterable[int]) -> Path:
+    folder.mkdir(parents=True)
+    for seed in seeds:
+        (folder / f"{style}-{seed}.exe").write_bytes(synthetic_pe(style, seed))
+    return folder
+
+
+def ship_kit(folder: Path, progress: Progress) -> Manifest:
+    """Leave in `folder` what keygen, extract and build write."""
+    key = generate_keys(folder)
+    cores = min(len(os.sched_getaffinity(0)), 4)
+    extractor = partial(extract_locally, jobs=cores, limits=Limits())
+    tables = []
+    for style, label in (("ordinary", BENIGN), ("suspicious", MALICIOUS)):
+        files = write_files(folder / style, style, range(FILES_PER_CLASS))
+        tables.append(folder / f"{LABEL_NAMES[label]}.parquet")
+        extract_table([files], tables[-1], extractor, label, progress)
+        shutil.rmtree(files)
+    order = Order(key, folder / KIT, fpr=0.02, version=1, settings=_SETTINGS, threads=cores)
+    return build_kit(order, read_batches(tables), progress)
