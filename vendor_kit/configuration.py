@@ -1,5 +1,6 @@
 """Settings from a TOML file."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import TypeVar
@@ -14,13 +15,25 @@ _Settings = TypeVar("_Settings", bound=Record)
 
 def read_settings(path: Path, kind: type[_Settings]) -> _Settings:
     try:
-        return kind.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        text = path.read_text("utf-8-sig")
+        return kind.model_validate(tomllib.loads(text))
     except UnicodeDecodeError as error:
         raise InsituError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InsituError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
+        raise InsituError(f"{path} is not valid TOML: {error}.", _mend(text, error)) from error
+    except RecursionError as error:
+        raise InsituError(f"{path} is nested too deeply.", "Start again from configs/.") from error
     except ValidationError as error:
         raise InsituError(
             f"{path}: {describe_invalid(error)}.",
             "Correct or remove that setting; the example in configs/ lists them all.",
         ) from error
+
+
+def _mend(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Quote the line with escapes: a no-break space or a curly quote looks right on the screen."""
+    place = re.search(r"at line (\d+)", str(error))
+    if place is None:
+        return "Close the last quote or bracket, and give every setting a value."
+    line = text.split("\n")[int(place[1]) - 1]
+    return f"Correct that line, which reads {line[:200]!a}."

@@ -191,6 +191,13 @@ def test_misp_csv(claims):
     assert said(claims(content, 0)) == []
 
 
+@pytest.mark.parametrize(("on", "off"), [("1.0", "0.0"), ("1,00", "0,00"), ("TRUE", "FALSE")])
+def test_misp_flags_that_went_through_a_spreadsheet(claims, on, off):
+    rows = [f"{A};{on};{off}", f"{B};{off};{off}", f"{C};{on};{on}"]
+    content = "type;value;to_ids;deleted\n" + "".join(f"sha256;{row}\n" for row in rows)
+    assert said(claims(content)) == [(A, 1)]
+
+
 def test_misp_json(claims):
     def attribute(digest, **more):
         return {"type": "sha256", "value": digest, "to_ids": True, "deleted": False} | more

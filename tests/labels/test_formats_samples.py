@@ -113,10 +113,12 @@ def test_folder(tmp_path):
         (tmp_path / name).write_bytes(CONTENT)
     (tmp_path / "c.txt").write_text("hello")
     (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "stale").symlink_to("absent")
     os.mkfifo(tmp_path / "pipe")
     found = read(tmp_path)
     assert found[0] == FileClaim(str(tmp_path / "a.exe"), tmp_path / "a.exe", 1)
-    assert [type(claim) for claim in found[1:]] == [PassedOver] * 2
+    assert [type(claim) for claim in found[1:]] == [PassedOver] * 3
+    assert found[3].reason == "No such file or directory"
     assert found[1].reason == 'its folder "benign" contradicts --as malicious'
     assert read(tmp_path / "a.exe") == found[:1]
     with pytest.raises(InsituError, match="--as"):

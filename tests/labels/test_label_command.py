@@ -1,4 +1,4 @@
-"""`insitu label`, through the installed command, on real PE files."""
+"""`insitu label`, as a user runs it, on real PE files."""
 
 import hashlib
 import shutil
@@ -11,7 +11,7 @@ import pytest
 from agent.labels.formats import Labelling, read_claims
 from agent.labels.importing import Order, import_claims, kit_columns
 from agent.store import corrections, vectors
-from tests.support import insitu, json_lines
+from tests.support import invoke, json_lines
 from vendor_kit.errors import InsituError
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.samples import walk
@@ -24,6 +24,10 @@ def samples(corpus, tmp_path):
     (tmp_path / "files").mkdir()
     small = [f for f in walk([corpus]) if f.suffix == ".pyd" and f.stat().st_size < 30_000]
     return [shutil.copyfile(f, tmp_path / f"files/{n}.dll") for n, f in enumerate(small[:3])]
+
+
+def insitu(home, *arguments, **options):
+    return invoke("insitu", "--home", home, *arguments, **options)
 
 
 def label(home, *arguments, **options):
@@ -75,7 +79,8 @@ def test_an_export_from_dry_run_to_settlement(home, samples, tmp_path):
     assert len(label(home, "list", "--state", "disputed")["corrections"]) == 2
     assert label(home, "settle", samples[0], "--as", "benign")["overruled"] == 1
     assert verdicts(home, samples[:1]) == ["benign"]
-    assert label(home, "withdraw", "--source", sheet.name)["withdrawn"] == 3
+    assert len(label(home, "list", "--source", sheet.name)["corrections"]) == 3
+    assert label(home, "withdraw", "--source", sheet)["withdrawn"] == 3
     assert verdicts(home, samples) == [None] * 3
 
 

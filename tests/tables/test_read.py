@@ -191,6 +191,22 @@ def test_workbook_and_its_stray_far_cell(tmp_path):
         read_table([path])
 
 
+@pytest.mark.parametrize("second", [["label", "size"], [A, 0, "", "", 1, 2]])
+def test_a_workbook_may_have_notes_but_no_second_table(tmp_path, second):
+    path = tmp_path / "table.xlsx"
+    book = openpyxl.Workbook()
+    book.active.append(["Exported by", "analyst-1"])
+    rows = book.create_sheet("Rows")
+    for line in CLEAN.splitlines():
+        rows.append(line.split(","))
+    book.save(path)
+    assert_clean(read_table([path]))
+    book.create_sheet("More").append(second)
+    book.save(path)
+    with pytest.raises(InsituError, match='"Rows" and "More"'):
+        read_table([path])
+
+
 def test_real_table(shared):
     table = read_table([shared / "data" / "pe-brazil.parquet"])
     assert table.vectors.shape == (10_037, 43)

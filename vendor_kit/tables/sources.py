@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from vendor_kit.errors import InsituError
-from vendor_kit.tables.sheet import Row, Sheet, from_text, open_sheets, require_regular
+from vendor_kit.tables.sheet import Row, Sheet, from_text, open_sheets, require_regular, shown
 
 DESCRIPTIVE = ("label", "sha256", "seen", "family", "path")
 # What `insitu score` adds: never features, and never labels.
@@ -68,11 +68,7 @@ def open_source(path: Path) -> Iterator[Source]:
                 yield Source(str(path), header, partial(_parquet_blocks, file), False)
         else:
             with open_sheets(path) as sheets:
-                if len(sheets) > 1:
-                    raise InsituError(
-                        f"{path} has {len(sheets)} sheets.", "Save the one with the table as CSV."
-                    )
-                yield sheet_source(sheets[0])
+                yield sheet_source(_table_sheet(path, sheets))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
@@ -93,6 +89,32 @@ def _parquet_blocks(
         first += len(batch)
 
 
+def _table_sheet(path: Path, sheets: list[Sheet]) -> Sheet:
+    """Pass over sheets of notes: they are narrower than the table, and have no labels."""
+    heads = [_head_keys(sheet) for sheet in sheets]
+    widest = max(len(cells) for head in heads for cells in head)
+    tables = [
+        sheet
+        for sheet, head in zip(sheets, heads, strict=True)
+        if any(2 * len(cells) >= widest or _is_header(cells) for cells in head)
+    ]
+    if len(tables) > 1:
+        titles = " and ".join(shown(sheet.worksheet) for sheet in tables[:2])
+        raise InsituError(
+            f"{path} has more than one sheet that may be a table: {titles}.",
+            "Save each table that you want as a CSV file.",
+        )
+    return tables[0]
+
+
+def _head_keys(sheet: Sheet) -> list[list[str]]:
+    return [[column_key(cell) for cell in sheet.cells(row) if cell] for row in sheet.head]
+
+
+def _is_header(keys: list[str]) -> bool:
+    return "label" in keys or "sha256" in keys
+
+
 def sheet_source(sheet: Sheet) -> Source:
     position = _header_position(sheet)
     header = tuple(map(from_text, sheet.cells(sheet.head[position])))
@@ -105,10 +127,10 @@ def sheet_source(sheet: Sheet) -> Source:
 
 def _header_position(sheet: Sheet) -> int:
     """Pass over titles and export details, which are narrower than the table."""
-    rows = [[column_key(cell) for cell in sheet.cells(row) if cell] for row in sheet.head]
+    rows = _head_keys(sheet)
     widest = max(map(len, rows))
     for position, cells in enumerate(rows):
-        if 2 * len(cells) > widest and not {"label", "sha256"}.isdisjoint(cells):
+        if 2 * len(cells) > widest and _is_header(cells):
             return position
     # The header lacks a cell where pandas or R wrote its index.
     full = (p for p, cells in enumerate(rows) if len(cells) >= max(widest - 1, min(widest, 2)))

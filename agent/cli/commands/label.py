@@ -31,7 +31,7 @@ Targets = Annotated[list[str], _TARGETS]
 OptionalTargets = Annotated[list[str] | None, _TARGETS]
 Author = Annotated[str | None, typer.Option(metavar="NAME", help="Whose word it is. Default: you.")]
 ByAuthor = Annotated[str | None, typer.Option(metavar="NAME", help="Only this author's.")]
-BySource = Annotated[str | None, typer.Option(metavar="FILE", help="Only those imported from it.")]
+BySource = Annotated[Path | None, typer.Option(metavar="FILE", help="Only those imported from it.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show each result, and change nothing.")]
 
@@ -122,11 +122,12 @@ def list_corrections(
 ) -> None:
     """List corrections, oldest first."""
     from agent.labels.listing import listed
-    from agent.labels.targets import target_digests
+    from agent.labels.targets import source_name, target_digests
 
+    name = source_name(source) if source else None
     with open_site(home) as site, site.database.reading() as connection:
         digests = target_digests(connection, targets) if targets else None
-        found = listed(connection, digests, state, author, source, ended=everything)
+        found = listed(connection, digests, state, author, name, ended=everything)
     label_output.show_list(found, as_json)
 
 
@@ -165,14 +166,15 @@ def withdraw(
 ) -> None:
     """Take corrections back, and name the models that were trained on them."""
     from agent.labels import corrections
-    from agent.labels.targets import target_digests
+    from agent.labels.targets import source_name, target_digests
 
+    name = source_name(source) if source else None
     with open_site(home) as site:
         with site.database.reading() as connection:
             digests = target_digests(connection, targets or ())
         with site.database.writing() as connection:
             ending = corrections.withdraw(
-                connection, digests, actor(), author=author, source=source, note=note
+                connection, digests, actor(), author=author, source=name, note=note
             )
     label_output.show_ending(ending, "withdrawn", as_json)
 

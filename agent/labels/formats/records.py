@@ -24,6 +24,7 @@ GUESS_ONLY = "its verdict is a model's guess, not a label"
 _FILE_TYPE = re.compile(r"(?:filename|file)?(?:hash)?(md5|sha1|sha256)?|malwaresample")
 _FALSE_ALARM_TAG = re.compile(r"false[-_ ]?positive(?!:risk=\"?low)", re.IGNORECASE)
 _FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_ON = re.compile(r"1(?:[.,]0*)?|true|yes")
 
 
 def judge_record(
@@ -96,12 +97,12 @@ def _strongest(cells: Sequence[str], layout: Layout) -> str | None:
 def _withheld(cells: Sequence[str], layout: Layout) -> str | None:
     """Say why the tool that wrote this record would not act on it either."""
     field = {key: cells[position].lower() for key, position in layout.tool.items()}
-    if field.get("deleted") in ("1", "true"):
+    if _ON.fullmatch(field.get("deleted", "")):
         return "it is marked as deleted"
     if field.get("state") in ("withdrawn", "superseded", "overruled", "unconfirmed"):
         return f"it is marked as {field['state']}"
     if "toids" in field:
-        if field["toids"] not in ("1", "true"):
+        if not _ON.fullmatch(field["toids"]):
             return "MISP's to_ids is off, which marks context and not a verdict"
         if field.get("objectname", "").endswith("-section"):
             return "it is the hash of a section, not of a file"

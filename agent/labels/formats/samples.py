@@ -33,7 +33,12 @@ _UNPACK_IT = "Unpack it yourself, and import the folder."
 def file_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedOver]:
     """Read a folder, with those inside it, or a single file."""
     for file in walk([path]):
-        if content := pe_content(file):
+        try:
+            content = pe_content(file)
+        except OSError as error:
+            yield PassedOver(str(file), str(error.strerror))
+            continue
+        if content:
             yield _claim(str(file), file.relative_to(path), content, labelling)
         else:
             yield PassedOver(str(file), NOT_PE)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyzipper.zipfile import CRCZipDecrypter
 from pyzipper.zipfile_aes import AESZipExtFile
 
-# Below this, compiling takes longer than it saves.
+# Below this, loading Numba takes longer than it saves.
 WORTH_COMPILING = 1 << 20
 
 
@@ -40,10 +40,9 @@ class _Member(AESZipExtFile):  # type: ignore[misc]
 
 @cache
 def _compiled() -> Callable[..., tuple[int, int, int]]:
-    import numba
+    from vendor_kit.features.kernels import kernel
 
-    kernel: Callable[..., tuple[int, int, int]] = numba.njit(_decrypt)
-    return kernel
+    return kernel(_decrypt)
 
 
 def _decrypt(
