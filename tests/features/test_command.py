@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -12,9 +13,10 @@ import psutil
 import pytest
 
 from tests import support
+from tests.support import invoke
 from vendor_kit import cluster
 from vendor_kit.errors import InsituError
-from vendor_kit.features.bulk import FileExtractor, extract_on_cluster
+from vendor_kit.features.bulk import FileExtractor
 from vendor_kit.features.extract import extract, raw_record
 from vendor_kit.features.pool import Limits
 from vendor_kit.features.synthetic import synthetic_pe
@@ -46,7 +48,9 @@ def test_files_and_the_data_set_make_one_table(folder, tmp_path):
     record = {**raw_record(FILES[0]), "label": 0, "first_submission_date": 86400}
     (folder / "train.jsonl").write_text(json.dumps(record))
     output = tmp_path / "out.parquet"
-    done = support.vendor("extract", folder, "-o", output, "--label", "Malicious", "--json")
+    done = invoke(
+        "insitu-vendor", "extract", folder, "-o", output, "--label", "Malicious", "--json"
+    )
     report = json.loads(done.stdout)
     assert (report["rows"], report["skipped"], report["cut"]) == (6, 2, [f"{folder}/cut\x1b[2J"])
     assert [failure["path"] for failure in report["failed"]] == [str(folder / "mz")]
@@ -57,7 +61,7 @@ def test_files_and_the_data_set_make_one_table(folder, tmp_path):
 
 
 def test_text_output_cannot_drive_the_terminal(folder, tmp_path):
-    done = support.vendor("extract", folder, "-o", tmp_path / "out.csv", "--jobs", 1)
+    done = invoke("insitu-vendor", "extract", folder, "-o", tmp_path / "out.csv", "--jobs", 1)
     assert "Wrote 5 rows" in done.stdout
     assert r"cut\x1b[2J: Cut short" in done.stderr
     table = read_table([tmp_path / "out.csv"], labelled=False)
@@ -72,7 +76,9 @@ def test_text_output_cannot_drive_the_terminal(folder, tmp_path):
 def test_a_failed_run_leaves_the_old_table(folder, tmp_path, name, message):
     output = tmp_path / "out.csv"
     output.write_text("old")
-    assert message in support.vendor("extract", folder / name, "-o", output, expect=2).stderr
+    assert (
+        message in invoke("insitu-vendor", "extract", folder / name, "-o", output, expect=2).stderr
+    )
     assert output.read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.csv"]
 
@@ -91,36 +97,45 @@ def test_a_known_hash_is_not_parsed_again(folder):
     assert (pool.calls, second.extraction is first.extraction) == (1, True)
 
 
-def test_a_cluster_gives_every_row_though_a_worker_is_killed(folder, tmp_path, monkeypatch):
-    from distributed import LocalCluster
+def test_a_cluster_gives_every_row_though_a_worker_is_killed(tmp_path, monkeypatch):
+    from distributed import LocalCluster, WorkerPlugin
 
-    files = [synthetic_pe("suspicious", seed) for seed in range(400)]
-    paths = [tmp_path / f"{number}.exe" for number in range(len(files))]
-    for path, data in zip(paths, files, strict=True):
-        path.write_bytes(data)
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    class DieAtThirdTask(WorkerPlugin):
+        """Its worker then holds finished work, running work and a live parser."""
+
+        def setup(self, worker):
+            self.started = 0
+
+        def transition(self, key, start, finish, **_):
+            self.started += finish == "executing"
+            if self.started == 3:
+                with (tmp_path / "killed").open("x") as record:  # fails in every later worker
+                    json.dump([child.pid for child in psutil.Process().children()], record)
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    files = [synthetic_pe("suspicious", seed) for seed in range(200)]
+    (tmp_path / "in").mkdir()
+    for number, data in enumerate(files):
+        (tmp_path / f"in/{number:03}.exe").write_bytes(data)
+    (tmp_path / "in/cut.exe").write_bytes(files[0][:3000])
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as local:
-        with cluster.cluster_client(local.scheduler_address) as client:
-            victim = psutil.Process(min(client.run(os.getpid).values()))
-            results = extract_on_cluster(paths, client, Limits())
-            first = next(results)
-            assert any(client.processing().values())
-            parsers = victim.children()
-            victim.kill()
-            vectors = [result.extraction.vector for result in (first, *results)]
-        assert np.array_equal(vectors, [extract(data).vector for data in files])
-        for parser in parsers:
-            with suppress(psutil.NoSuchProcess):
-                assert parser.status() == psutil.STATUS_ZOMBIE
         address = local.scheduler_address
-        support.vendor("extract", "in", "-o", "out.parquet", "--scheduler", address, cwd=tmp_path)
+        with local.get_client() as client:
+            client.register_plugin(DieAtThirdTask())
+        arguments = ("extract", "in", "-o", "out.parquet", "--scheduler", address, "--json")
+        report = json.loads(support.vendor(*arguments, cwd=tmp_path).stdout)
         here = os.getpid()
         monkeypatch.setattr(cluster, "version", lambda _: "2" if os.getpid() == here else "1")
         with pytest.raises(InsituError, match="insitu 2"), cluster.cluster_client(address):
             pass
+    assert (report["rows"], report["cut"], report["failed"]) == (200, ["in/cut.exe"], [])
     table = read_table([tmp_path / "out.parquet"], labelled=False)
-    assert_has_the_files(table)
-    assert table.path[0] == "in/0.exe"
+    assert np.array_equal(table.vectors, [extract(data).vector for data in files])
+    assert table.path[0] == "in/000.exe"
+    [orphan] = json.loads((tmp_path / "killed").read_text())
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(orphan).status() == psutil.STATUS_ZOMBIE
 
 
 def test_no_scheduler_or_no_dask_is_a_clear_error(monkeypatch):
