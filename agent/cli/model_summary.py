@@ -1,14 +1,16 @@
 """A model's report in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from agent.insight.model_list import AWAITING
 from agent.insight.model_report import ModelReport
 from vendor_kit.cli.terminal import print_table, say
 from vendor_kit.measures.assessment import Assessment, Standing
-from vendor_kit.measures.diversity import FEWEST_EVASIONS
+from vendor_kit.measures.diversity import FEWEST_EVASIONS, Diversity, Overlap
 from vendor_kit.measures.statistics import Rate
 
-_LISTED = 10
+_LISTED = 5
+_Row = tuple[object, ...]
 
 
 def print_model(report: ModelReport) -> None:
@@ -18,61 +20,35 @@ def print_model(report: ModelReport) -> None:
     if report.same_as is not None:
         say(f"It is the very same model as {report.same_as}: nothing that it learns from changed.")
     if report.assessment and findings:
-        _print_candidate(report, report.assessment, findings.seed_only)
+        _print_figures(report, report.assessment, findings.seed_only)
+        _print_gate(report, report.assessment)
+        _print_files(report.assessment, report.paths)
+        _print_decision(report, report.assessment)
     elif findings:
         say(f"Holdout missed malware   {findings.holdout.missed}")
         say(f"Holdout false positives  {findings.holdout.false_positives}")
+    else:
+        say("Its kit has no rows, so nothing was measured.")
 
 
-def _print_candidate(report: ModelReport, found: Assessment, seed_only: Standing) -> None:
-    number = report.summary.model
-    say("Rates read: rate (count/total; 95% interval).")
+def _print_figures(report: ModelReport, found: Assessment, seed_only: Standing) -> None:
+    name = f"model {report.summary.model}"
+    say('Ranges are 95% intervals. "Seed alone" is the base trained again with another seed.')
     say()
-    print_table(("Errors", "base", f"model {number}"), _errors(found))
+    print_table(("Errors", "base", name), _errors(found))
     say()
     print_table(
-        ("Shared with the base", f"model {number}", "a change of seed alone"),
-        zip(_SHARED, _shared(found.candidate), _shared(seed_only), strict=True),
+        ("Shared with the base", "base", name, "both", "Jaccard", "Dice", "Dice, seed alone"),
+        _shared(found.candidate.diversity, seed_only.diversity),
     )
     say()
     print_table(
-        ("Evasions of the base", "found for", f"pass model {number}", "a change of seed alone"),
-        (
-            (
-                f"  {ours.label}",
-                ours.succeeded,
-                _transfer(ours.transferred),
-                _transfer(seed.transferred),
-            )
-            for ours, seed in zip(found.candidate.transfer, seed_only.transfer, strict=True)
-        ),
+        ("Evasions of the base", "found for", f"also pass {name}", "seed alone"),
+        _evasions(found.candidate, seed_only),
     )
-    say()
-    say(
-        f"Gate (active: model {report.gated_against}; holdout use {report.holdout_uses}):"
-    )
-    for check in found.gate.checks:
-        say(f"  {check.outcome:<19}  {check.name}: {check.reason}")
-    if found.holdout_rows_left_out:
-        say(f"  {found.holdout_rows_left_out} holdout rows equal a correction, and were left out.")
-    for note in found.notes:
-        say(f"  {note}")
-    _print_names(f"of {found.recent_scans} recent files would now alert", found.new_alerts)
-    _print_names(f"of {found.recent_scans} recent files would stop alerting", found.dropped_alerts)
-    _print_names("confirmed malware files would be lost but for their labels", found.lost_malware)
-    suspects = [f"{suspect.sha256}  {suspect.blame:.1%}" for suspect in found.suspects]
-    _print_names("corrections are most to blame", suspects)
-    say()
-    say(f"Model {number} {'passed' if found.gate.passed else 'did not pass'} the gate.")
-    if report.summary.state == "awaiting approval":
-        say(f"To put it to work: insitu approve {number}")
-    elif suspects:
-        say(f"To try without the blamed corrections: insitu retrain --without-suspects {number}")
-    elif not found.gate.passed:
-        say("To try another draw: insitu retrain --rekey")
 
 
-def _errors(found: Assessment) -> Iterator[tuple[str, object, object]]:
+def _errors(found: Assessment) -> Iterator[_Row]:
     ours = found.candidate.efficacy
     yield "  holdout missed malware", found.base.missed, ours.missed
     yield "  holdout false positives", found.base.false_positives, ours.false_positives
@@ -86,22 +62,74 @@ def _errors(found: Assessment) -> Iterator[tuple[str, object, object]]:
             yield "    the base's, now fixed", "", local.misses_fixed
 
 
-_SHARED = ("  features used", "  split gain", "  mistakes", "    misses", "    false positives")
+def _shared(ours: Diversity, seed: Diversity) -> Iterator[_Row]:
+    def row(name: str, overlap: Overlap, by_seed: Overlap) -> _Row:
+        jaccard = "-" if overlap.jaccard is None else f"{overlap.jaccard:.2f}"
+        counts = overlap.first, overlap.second, overlap.shared
+        return name, *counts, jaccard, _dice(overlap), _dice(by_seed)
+
+    yield row("  features used", ours.features, seed.features)
+    yield "    by split gain", "", "", "", "", f"{ours.shared_gain:.2f}", f"{seed.shared_gain:.2f}"
+    yield row("  holdout mistakes", ours.mistakes, seed.mistakes)
+    yield row("    missed malware", ours.misses, seed.misses)
+    yield row("    false positives", ours.false_positives, seed.false_positives)
 
 
-def _shared(standing: Standing) -> tuple[object, ...]:
-    shared = standing.diversity
-    gain = f"{shared.shared_gain:.2f}"
-    return shared.features, gain, shared.mistakes, shared.misses, shared.false_positives
+def _dice(overlap: Overlap) -> str:
+    if overlap.dice is None:
+        return "-"
+    return f"{overlap.dice:.2f} ({overlap.dice_low:.2f}-{overlap.dice_high:.2f})"
 
 
-def _transfer(rate: Rate) -> str:
-    return str(rate) if rate.total >= FEWEST_EVASIONS else f"{rate.count}/{rate.total}, too few"
+def _evasions(candidate: Standing, seed_only: Standing) -> Iterator[_Row]:
+    for ours, seed in zip(candidate.transfer, seed_only.transfer, strict=True):
+        found = f"{ours.succeeded.count}/{ours.succeeded.total}"
+        rate = seed.transferred
+        by_seed = _too_few(rate) or f"{rate.rate:.1%} ({rate.low:.1%}-{rate.high:.1%})"
+        yield f"  {ours.label}", found, _too_few(ours.transferred) or ours.transferred, by_seed
 
 
-def _print_names(what: str, names: Sequence[str]) -> None:
-    if names:
-        say()
-        say(f"{len(names)} {what}" + (" (--json lists all):" if len(names) > _LISTED else ":"))
-        for name in names[:_LISTED]:
-            say(f"  {name}")
+def _too_few(rate: Rate) -> str:
+    return f"{rate.count}/{rate.total}, too few" if rate.total < FEWEST_EVASIONS else ""
+
+
+def _print_gate(report: ModelReport, found: Assessment) -> None:
+    say()
+    say(f"Gate (active: model {report.gated_against}; holdout use {report.holdout_uses}):")
+    for check in found.gate.checks:
+        say(f"  {check.name}: {check.outcome.upper() if check.blocks else check.outcome}")
+        say(f"      {check.reason}")
+    if found.holdout_rows_left_out:
+        say(f"  {found.holdout_rows_left_out} holdout rows equal a correction, and were left out.")
+    for note in found.notes:
+        say(f"  {note}")
+
+
+def _print_files(found: Assessment, paths: Mapping[str, str]) -> None:
+    def listing(what: str, names: Sequence[str]) -> None:
+        if names:
+            say()
+            say(f"{len(names)} {what}" + (" (--json lists all):" if len(names) > _LISTED else ":"))
+            for name in names[:_LISTED]:
+                say(f"  {name}  {paths.get(name, '')}".rstrip())
+
+    listing(f"of {found.recent_scans} recent files would now alert", found.new_alerts)
+    listing(f"of {found.recent_scans} recent files would stop alerting", found.dropped_alerts)
+    listing("confirmed malware files would be lost but for their labels", found.lost_malware)
+    listing("corrections are most to blame, the worst first", [s.sha256 for s in found.suspects])
+
+
+def _print_decision(report: ModelReport, found: Assessment) -> None:
+    number = report.summary.model
+    say()
+    if found.gate.passed:
+        say(f"Model {number} passed the gate.")
+        if report.summary.state == AWAITING:
+            say(f"To put it to work: insitu approve {number}")
+        return
+    blocking = "; ".join(check.name for check in found.gate.checks if check.blocks)
+    say(f"Model {number} did not pass the gate: {blocking}.")
+    if found.suspects:
+        say(f"To try without the blamed corrections: insitu retrain --without-suspects {number}")
+    else:
+        say("To try another draw: insitu retrain --rekey")

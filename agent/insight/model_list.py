@@ -6,10 +6,12 @@ from itertools import takewhile
 
 from sqlalchemy import Connection
 
+from agent.retraining.promotion import why_not_approvable
 from agent.store import kits, models
 from agent.store.models import ModelEntry
 
 FAILURES_THAT_PAUSE = 3
+AWAITING = "awaiting approval"
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)
 
 
-def _state(model: ModelEntry, served: list[int], kit_id: int) -> str:
+def _state(connection: Connection, model: ModelEntry, served: list[int]) -> str:
     if model.number == served[0]:
         return "active"
     if model.rejected:
@@ -37,18 +39,21 @@ def _state(model: ModelEntry, served: list[int], kit_id: int) -> str:
         return "retired"
     if model.passed is False:
         return "not passed"
-    if model.kit_id != kit_id or model.gated_against not in (None, served[0]):
+    if why_not_approvable(connection, model):
         return "outdated"
-    return "awaiting approval"
+    # Once a site's own model of a new kit serves, that kit's base is no longer waited for.
+    if model.is_base and models.entry(connection, served[0]).kit_id == model.kit_id:
+        return "unused"
+    return AWAITING
 
 
 def summaries(connection: Connection) -> list[ModelSummary]:
-    served, kit_id = models.served(connection), kits.current(connection).id
+    served = models.served(connection)
     return [
         ModelSummary(
             model=model.number,
             kind="base" if model.is_base else "site",
-            state=_state(model, served, kit_id),
+            state=_state(connection, model, served),
             created=moment(model.created_at),
             created_by=model.created_by,
             kit_version=kits.entry(connection, model.kit_id).version,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from agent.insight.model_list import ModelSummary, holdout_uses, summaries
 from agent.retraining.provenance import Provenance
-from agent.store import kits, models
+from agent.store import files, kits, models
 from agent.store.site import Site
 from vendor_kit.kit.kit_file import read_manifest
 from vendor_kit.kit.manifest import Manifest
@@ -22,6 +22,7 @@ class ModelReport:
     same_as: int | None  # an earlier model with the same digest
     assessment: Assessment | None
     provenance: Provenance | None
+    paths: dict[str, str]  # where the files that the assessment names were last seen
 
     def as_json(self) -> dict[str, object]:
         findings = self.manifest.findings
@@ -31,6 +32,7 @@ class ModelReport:
             "holdout_uses": self.holdout_uses,
             "same_as": self.same_as,
             "provenance": self.provenance,
+            "paths": self.paths,
             "base": findings and findings.holdout,
             "seed_only": findings and findings.seed_only,
             **dict(self.assessment or {}),
@@ -43,7 +45,9 @@ def model_report(site: Site, number: int) -> ModelReport:
         kit = kits.entry(connection, entry.kit_id)
         *earlier, summary = (s for s in summaries(connection) if s.model <= number)
         uses = sum(model.number <= number for model in holdout_uses(connection, kit.id))
-        assessment = models.detail(connection, number, "assessment")
+        stored = models.detail(connection, number, "assessment")
+        assessment = Assessment.model_validate_json(stored) if stored else None
+        paths = files.last_paths(connection, _named(assessment) if assessment else ())
         provenance = models.detail(connection, number, "provenance")
     return ModelReport(
         summary=summary,
@@ -51,6 +55,14 @@ def model_report(site: Site, number: int) -> ModelReport:
         gated_against=entry.gated_against,
         holdout_uses=uses,
         same_as=next((s.model for s in earlier if s.digest == entry.digest), None),
-        assessment=assessment and Assessment.model_validate_json(assessment),
+        assessment=assessment,
         provenance=provenance and Provenance.model_validate_json(provenance),
+        paths={
+            name: path.decode(errors="backslashreplace") for name, path in paths.items() if path
+        },
     )
+
+
+def _named(found: Assessment) -> list[str]:
+    suspects = (suspect.sha256 for suspect in found.suspects)
+    return [*found.new_alerts, *found.dropped_alerts, *found.lost_malware, *suspects]

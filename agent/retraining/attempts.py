@@ -44,6 +44,15 @@ def retrain_lock(site: Site) -> Iterator[None]:
         os.close(descriptor)
 
 
+def is_running(site: Site) -> bool:
+    """Tells a retrain that runs from one that was killed before it could record its end."""
+    try:
+        with retrain_lock(site):
+            return False
+    except RetrainRunningError:
+        return True
+
+
 @contextmanager
 def attempt(site: Site, actor: str) -> Iterator[int]:
     """Yield the attempt's id. On success the caller calls `finish`."""

@@ -11,8 +11,8 @@ from agent.scanning.workers import extractor_pool
 from agent.store import audit, models
 from agent.store.models import ModelEntry
 from agent.store.schema import kits
-from agent.store.settings import ScanSettings
-from agent.store.site import DATABASE, FOLDERS, SETTINGS, Site
+from agent.store.settings import SETTINGS, ScanSettings
+from agent.store.site import DATABASE, FOLDERS, Site
 from vendor_kit.drift.conformal import Conformal
 from vendor_kit.errors import InsituError
 from vendor_kit.features.columns import EXTRACTOR_VERSION

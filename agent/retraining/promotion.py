@@ -10,14 +10,14 @@ from vendor_kit.errors import InsituError
 _RETRAIN = "Run `insitu retrain` for a new candidate."
 
 
-def refusal(model: ModelEntry, active: int, kit_id: int, retracted: int) -> InsituError | None:
-    """Why this model may not be approved, if so. A current kit's base needs no gate."""
-    name = f"Model {model.number}"
+def why_not_approvable(connection: Connection, model: ModelEntry) -> InsituError | None:
+    """The current kit's base needs no gate."""
+    name, active = f"Model {model.number}", models.active_number(connection)
     if model.number == active:
         return InsituError(f"{name} is already active.", "There is nothing to do.")
     if model.rejected:
         return InsituError(f"{name} was rejected.", _RETRAIN)
-    if model.kit_id != kit_id:
+    if model.kit_id != kits.current(connection).id:
         return InsituError(f"{name} belongs to an earlier kit.", _RETRAIN)
     if model.is_base:
         return None
@@ -30,7 +30,7 @@ def refusal(model: ModelEntry, active: int, kit_id: int, retracted: int) -> Insi
             f"{name} was gated against model {model.gated_against}, but {active} is active now.",
             _RETRAIN,
         )
-    if retracted:
+    if retracted := retracted_corrections(connection, model.number):
         return InsituError(
             f"{name} was trained on {retracted} corrections that no longer stand.", _RETRAIN
         )
@@ -47,22 +47,13 @@ def retracted_corrections(connection: Connection, number: int) -> int:
     ).scalar_one()
 
 
-def why_not_approvable(connection: Connection, model: ModelEntry) -> InsituError | None:
-    return refusal(
-        model,
-        models.active_number(connection),
-        kits.current(connection).id,
-        retracted_corrections(connection, model.number),
-    )
-
-
 def approve(site: Site, number: int, actor: str) -> int:
     """Returns the model that was active before."""
     with site.database.writing() as connection:
         model = models.entry(connection, number)
         if error := why_not_approvable(connection, model):
             raise error
-        models.load(site, model)
+        models.load(site, model)  # a damaged file must not become the active model
         before = models.last_activation(connection)
         models.activate(connection, number, before.id, actor)
         audit.append(connection, actor, "approve", model=number, digest=model.digest)
@@ -76,6 +67,8 @@ def reject(site: Site, number: int, actor: str) -> None:
             raise InsituError(f"Model {number} is active.", "Use `insitu rollback` first.")
         if model.is_base:
             raise InsituError(f"Model {number} is a kit's base.", "Only candidates are rejected.")
+        if model.rejected:
+            return
         chosen = schema.models.update().where(schema.models.c.number == number)
         connection.execute(chosen.values(rejected=True))
         audit.append(connection, actor, "reject", model=number)
@@ -86,7 +79,7 @@ def rollback(site: Site, actor: str) -> tuple[int, int]:
     steps = schema.activations
     with site.database.writing() as connection:
         step = before = models.last_activation(connection)
-        while step is before or models.entry(connection, step.model).rejected:
+        while step.model == before.model or models.entry(connection, step.model).rejected:
             if step.returns_to is None:
                 raise InsituError(
                     f"No model was active before model {before.model}.", "There is nothing to undo."

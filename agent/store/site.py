@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from agent.store.database import Database
-from agent.store.settings import SiteSettings
-from vendor_kit.configuration import read_settings
+from agent.store.settings import SETTINGS as SETTINGS
+from agent.store.settings import site_settings
 from vendor_kit.errors import InsituError
 from vendor_kit.files import atomic_writer
 
-DATABASE, SETTINGS = "site.db", "site.toml"
+DATABASE = "site.db"
 FOLDERS = ("keys", "kits", "models")
 _SECRET_BYTES = 32
 
@@ -22,8 +22,7 @@ class Site:
     def __init__(self, home: Path, database: str = DATABASE) -> None:
         self.home = home
         self.database = Database(home / database)
-        path = home / SETTINGS
-        self.settings = read_settings(path, SiteSettings) if path.exists() else SiteSettings()
+        self.settings = site_settings(home)
 
     @classmethod
     def open(cls, home: Path) -> Self:

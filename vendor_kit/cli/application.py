@@ -13,6 +13,14 @@ import typer
 from vendor_kit.cli.terminal import note
 from vendor_kit.errors import InsituError
 
+_REMEDIES: dict[type[OSError], str] = {
+    FileNotFoundError: "Check the path.",
+    FileExistsError: "Choose another name.",
+    IsADirectoryError: "Name a file, not a folder.",
+    NotADirectoryError: "Name a folder, not a file.",
+    PermissionError: "Run this as a user who may use it, or correct its permissions.",
+}
+
 
 def application(commands: ModuleType, summary: str) -> typer.Typer:
     app = typer.Typer(
@@ -59,10 +67,8 @@ def _explained(error: Exception) -> InsituError:
         return InsituError("LightGBM needs libgomp.so.1.", "Install the package libgomp1.")
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename2 or error.filename}: " if error.filename else ""
-        return InsituError(
-            f"{where}{error.strerror}.",
-            "Check the path, its permissions and the disk's free space.",
-        )
+        remedy = _REMEDIES.get(type(error), "Check the path, and the disk's health and free space.")
+        return InsituError(f"{where}{error.strerror}.", remedy)
     if isinstance(error, MemoryError):
         return InsituError("Out of memory.", "Free some, or use a smaller input.")
     return InsituError(

@@ -32,8 +32,7 @@ def init(
 
 @app.command()
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Show the kit, the active model, the corrections, and what waits for you."""
-    from agent.insight.model_list import FAILURES_THAT_PAUSE
+    """Show the kit, the active model, the corrections, drift, and what waits for you."""
     from agent.insight.status import site_status
 
     with open_site(home) as site:
@@ -45,17 +44,25 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     use = "" if now.scans_files else ", for vectors only"
     say(f"Kit          {now.kit_lineage}, version {now.kit_version}{use}")
     say(f"Model        {now.model} is active, with threshold {now.threshold:.6f}")
-    say(f"Files        {now.files}")
+    say(f"Files        {now.files:,}")
     states = ", ".join(f"{count} {state}" for state, count in now.corrections.items()) or "none"
     say(
         f"Corrections  {states}; {now.trainable_corrections} can be trained on,"
         f" {now.new_corrections} of them new"
     )
+    say(f"Drift        {'ALARM' if now.drift_alarm else now.drift}")
     if last := now.last_retrain:
         result = last.error or (f"model {last.model}" if last.model else "")
         say(f"Last retrain {last.started:%Y-%m-%d %H:%M} UTC, {last.state}: {result}".rstrip(": "))
-        say(f"Holdout      uses: {now.holdout_uses}")
-    if now.failures_in_a_row >= FAILURES_THAT_PAUSE:
+        say(f"Holdout uses {now.holdout_uses}")
+    if now.drift_alarm:
+        say("Traffic has drifted. `insitu drift` says how; `insitu review` lists files to label.")
+    if now.retracted_corrections:
+        say(
+            f"Model {now.model} was trained on {now.retracted_corrections} corrections that no"
+            " longer stand. `insitu retrain` makes one without them."
+        )
+    if now.schedule_paused:
         say(
             f"Scheduled retraining is paused: {now.failures_in_a_row} candidates in a row did not"
             " pass. It resumes when an `insitu retrain` passes."
