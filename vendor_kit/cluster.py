@@ -1,5 +1,6 @@
 """Connect to a Dask cluster."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -17,11 +18,14 @@ def cluster_client(address: str) -> Iterator[Any]:
     """Yield a `distributed.Client` whose cluster has at least one worker."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.client import ClosedClientError
     except ImportError as error:
         raise InsituError(
             "--scheduler needs Dask, which is not installed.",
             "Install insitu with its `dask` extra, here and on every worker.",
         ) from error
+    # It logs tracebacks for the failures that it also raises.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     connect: Any = Client
     try:
         client = connect(address, timeout=_CONNECT_SECONDS)
@@ -46,8 +50,10 @@ def cluster_client(address: str) -> Iterator[Any]:
             )
         try:
             yield client
-        except (KilledWorker, CancelledError) as error:
+        except (KilledWorker, CancelledError, ClosedClientError, OSError) as error:
+            if getattr(error, "errno", None):  # about a local file; Dask's own have no number
+                raise
             raise InsituError(
-                f"The Dask cluster at {address} lost its work: {error}",
+                f"The Dask cluster at {address} lost its work: {str(error).rstrip('.')}.",
                 "Check the scheduler's log and the workers' memory, then run this again.",
             ) from error

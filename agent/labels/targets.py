@@ -35,14 +35,23 @@ def target_digests(connection: Connection, targets: Sequence[str]) -> list[str]:
     for target in targets:
         if digest := _as_hash(target):
             digests.append(digest)
-            continue
-        found = [_sha256(pe_content(file) or file) for file in walk([Path(target)])]
-        if Path(target).is_dir():
-            found = sorted({c.sha256 or "" for c in corrections.matching(connection, names=found)})
-        if not found:
-            raise InsituError(f"No file in {target} has a correction.", "Check the folder.")
-        digests += found
+        elif (path := Path(target)).is_dir():
+            digests += _corrected_in(connection, path)
+        else:
+            digests.append(_sha256(pe_content(path) or path))
     return digests
+
+
+def _corrected_in(connection: Connection, folder: Path) -> list[str]:
+    present = []
+    for file in walk([folder]):
+        # A link to nothing is no file. An unreadable file is an error: its correction would stay.
+        if file.exists() and (content := pe_content(file)):
+            present.append(_sha256(content))
+    found = corrections.matching(connection, names=present)
+    if not found:
+        raise InsituError(f"No file in {folder} has a correction.", "Check the folder.")
+    return sorted({c.sha256 or "" for c in found})
 
 
 def _sha256(content: bytes | Path) -> str:

@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from random import Random
 
 import atheris
 
@@ -25,6 +26,18 @@ if __name__ == "__main__":
         reference.assert_equal_to_full_parse(data)
         extract(data)
 
+    def mutate(data, longest, seed):
+        """Mostly in place: an inserted byte would move every table away from its address."""
+        random = Random(seed)
+        if len(data) < 64 or random.random() < 0.05:
+            return atheris.Mutate(data, longest)
+        for _ in range(100):  # much of a small file is padding
+            start = random.randrange(len(data) - 8)
+            if any(old := data[start : start + 8]):
+                break
+        new = atheris.Mutate(old, len(old))
+        return data[:start] + new + data[start + len(new) :]
+
     blob = signatures.signature(signatures.time_stamped(1)).dump()
     seeds = [
         reference.full_sample(True),
@@ -33,5 +46,5 @@ if __name__ == "__main__":
     ]
     for number, seed in enumerate(seeds):
         Path(sys.argv[1], f"seed-{number}").write_bytes(seed)
-    atheris.Setup(sys.argv, check)
+    atheris.Setup(sys.argv, check, custom_mutator=mutate)
     atheris.Fuzz()

@@ -16,13 +16,14 @@ from tests import support
 from tests.support import invoke
 from vendor_kit import cluster
 from vendor_kit.errors import InsituError
-from vendor_kit.features.bulk import FileExtractor
+from vendor_kit.features.bulk import FileExtractor, extract_on_cluster
 from vendor_kit.features.extract import extract, raw_record
 from vendor_kit.features.pool import Limits
 from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.tables.read import read_table
 
 FILES = [synthetic_pe("ordinary", seed) for seed in range(5)]
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
 
 
 @pytest.fixture
@@ -118,8 +119,7 @@ def test_a_cluster_gives_every_row_though_a_worker_is_killed(tmp_path, monkeypat
     for number, data in enumerate(files):
         (tmp_path / f"in/{number:03}.exe").write_bytes(data)
     (tmp_path / "in/cut.exe").write_bytes(files[0][:3000])
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as local:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as local:
         address = local.scheduler_address
         with local.get_client() as client:
             client.register_plugin(DieAtThirdTask())
@@ -136,6 +136,22 @@ def test_a_cluster_gives_every_row_though_a_worker_is_killed(tmp_path, monkeypat
     [orphan] = json.loads((tmp_path / "killed").read_text())
     with suppress(psutil.NoSuchProcess):
         assert psutil.Process(orphan).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_scheduler_that_ends_is_a_clear_error(folder, monkeypatch):
+    from distributed import LocalCluster
+
+    def paths():
+        local.close()
+        yield folder / "0.exe"
+
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 3)
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as local,
+        pytest.raises(InsituError, match="lost its work"),
+        cluster.cluster_client(local.scheduler_address) as client,
+    ):
+        list(extract_on_cluster(paths(), client, Limits()))
 
 
 def test_no_scheduler_or_no_dask_is_a_clear_error(monkeypatch):

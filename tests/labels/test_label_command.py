@@ -87,6 +87,7 @@ def test_an_export_from_dry_run_to_settlement(home, samples, tmp_path):
 def test_withdrawal_names_the_models_trained_on_it(home, samples):
     folder = samples[0].parent
     (folder / "notes.txt").write_text("ours")
+    (folder / "loop").symlink_to("loop")
     assert label(home, "benign", folder)["applied"] == 3
     insitu(home, "retrain", expect=(0, 1))
     ending = label(home, "withdraw", folder)

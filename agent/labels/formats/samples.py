@@ -46,7 +46,7 @@ def file_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | Passed
 
 def pe_content(path: Path) -> bytes | Path | None:
     """Give the path of a PE file, or the bytes of one in a CaRT."""
-    if (path.resolve() if path.is_symlink() else path).name in _SITE_DATABASE:
+    if Path(os.path.realpath(path)).name in _SITE_DATABASE:
         return None
     with path.open("rb") as stream:
         start = stream.read(len(CART_MAGIC))
