@@ -1,6 +1,9 @@
 """The drift of a model on this site's scans."""
 
+import time
+from collections import deque
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import numpy as np
 from sqlalchemy import Connection, func, select
@@ -9,7 +12,15 @@ from agent.store import models
 from agent.store.schema import scans
 from agent.store.site import Site
 from vendor_kit.arrays import Floats
-from vendor_kit.drift.alarm import Drift, Verdicts, assess_drift
+from vendor_kit.drift.alarm import (
+    BASELINE_FILES,
+    BASELINE_WEEKS,
+    LEAST_FILES,
+    Drift,
+    State,
+    Verdicts,
+    assess_drift,
+)
 
 _DAY = 86400
 _WEEK = 7 * _DAY
@@ -23,11 +34,34 @@ def site_drift(site: Site, model: int | None = None) -> Drift:
         number = models.active_number(connection) if model is None else model
         models.entry(connection, number)
         weeks = {start: _week(connection, number, start) for start in _mondays(connection, number)}
+    return _assess(number, weeks)
+
+
+def drift_state(connection: Connection) -> State:
+    """The state that `site_drift` gives the active model, from the few weeks that decide it."""
+    number = models.active_number(connection)
+    mondays = deque(_mondays(connection, number))
+    weeks: dict[int, Floats] = {}
+    while mondays and (
+        len(weeks) < BASELINE_WEEKS or sum(map(len, weeks.values())) < BASELINE_FILES
+    ):
+        start = mondays.popleft()
+        weeks[start] = _week(connection, number, start)
+    judged = 0
+    while mondays and judged < 2:
+        start = mondays.pop()
+        weeks[start] = _week(connection, number, start)
+        judged += len(weeks[start]) >= LEAST_FILES and start + _WEEK <= time.time()
+    return _assess(number, weeks).state
+
+
+def _assess(model: int, weeks: dict[int, Floats]) -> Drift:
     days = np.repeat(np.array(list(weeks), "M8[s]"), [len(rows) for rows in weeks.values()])
     margins, flagged, reliable = np.concatenate([np.empty((0, 3)), *weeks.values()]).T
     # A kit without rows gives no reliability.
     known = None if np.isnan(reliable).any() else reliable == 1
-    return assess_drift(number, Verdicts(days, margins, flagged == 1, known))
+    today = datetime.now(UTC).date()
+    return assess_drift(model, Verdicts(days, margins, flagged == 1, known), today)
 
 
 def _mondays(connection: Connection, model: int) -> Iterator[int]:

@@ -43,6 +43,14 @@ def test_two_shifted_weeks_raise_the_alarm_and_a_usual_one_clears_it():
     assert weeks[5].score_shift == pytest.approx(expected)
 
 
+def test_the_first_files_of_a_new_week_do_not_clear_the_alarm():
+    verdicts = weeks_of(*FIRST, (1000, 0.3), (1000, 0.3), (50, 0.1))
+    monday = assess_drift(0, verdicts, today=date(2026, 2, 16))
+    assert (monday.state, monday.weeks[-1].standing) == (State.ALARM, "in progress")
+    assert "scores moved" in monday.recommendation
+    assert assess_drift(0, verdicts, today=date(2026, 2, 23)).state == State.STEADY
+
+
 def test_malware_fading_from_view_is_drift():
     drift = assess_drift(0, weeks_of(*FIRST, (3000, -0.6), (3000, -0.6)))
     assert drift.alarm

@@ -6,18 +6,19 @@ import os
 import pty
 import select
 import subprocess
+import termios
 import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from agent.insight.drift import site_drift
+from agent.insight.drift import drift_state, site_drift
 from agent.insight.review import review_list
 from agent.scanning.table_scores import score_table
 from agent.store import corrections, schema
 from tests.browser import opened
-from tests.support import BIN, insitu
+from tests.support import BIN, invoke
 from vendor_kit.progress import silent
 from vendor_kit.tables.read import read_table
 from vendor_kit.tables.write import TableWriter
@@ -29,6 +30,10 @@ def headers(shared):
     table = read_table([shared / "data/pe-brazil.parquet"])
     table = table.take(np.random.default_rng(0).permutation(len(table)))
     return replace(table, sha256=np.array([f"{n:064x}" for n in range(len(table))], object))
+
+
+def insitu(home, *arguments, **options):
+    return invoke("insitu", "--home", home, *arguments, **options)
 
 
 def scan(site, table, folder):
@@ -89,9 +94,11 @@ def test_keys_label_files_in_a_terminal(site, home, headers, tmp_path):
     with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal) as process:
 
         def press(key):
-            screen = b""
-            while b"[q]uit" not in screen:
+            # Keys typed before the command listens are dropped, so none labels an unseen file.
+            screen, deadline = b"", time.monotonic() + 120
+            while b"[q]uit" not in screen or termios.tcgetattr(terminal)[3] & termios.ICANON:
                 assert process.poll() is None, screen
+                assert time.monotonic() < deadline, screen
                 if select.select([keyboard], [], [], 0.1)[0]:
                     screen += os.read(keyboard, 4096)
             os.write(keyboard, key)
@@ -129,6 +136,23 @@ def test_a_change_in_real_traffic_raises_the_alarm(site, home, headers, tmp_path
     with opened(tmp_path / "drift.html") as page:
         assert "insitu review" in page.locator(".banner.bad").text_content()
         assert page.locator("tbody tr").count() == 7
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_quick_state_is_that_of_the_whole_history(site, seed):
+    random = np.random.default_rng(seed)
+    sizes, shifted = random.choice([0, 10, 150, 300], 14), np.arange(14) >= random.integers(9, 15)
+    week = np.repeat(np.arange(14), sizes)
+    margins = random.normal(2.0 * shifted[week])
+    scans = [
+        {"at": time.time() - (13 - ago) * 7 * 86400, "file_id": n, "margin": margin}
+        for n, (ago, margin) in enumerate(zip(week.tolist(), margins.tolist(), strict=True))
+    ]
+    with site.database.writing(durable=False) as connection:
+        connection.execute(schema.scans.insert().values(model=0, malicious=False), scans)
+    with site.database.reading() as connection:
+        quick = drift_state(connection)
+    assert quick == site_drift(site).state
 
 
 @pytest.mark.parametrize(("distinct", "least", "most"), [(40_000, 9000, 11_000), (100, 100, 100)])

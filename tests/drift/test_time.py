@@ -1,13 +1,18 @@
 """Splits, constraints, AUT and the class ratio."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.drift.tables import dated, monthly
 from vendor_kit.drift.decay import Counts, aut, benign_weight
-from vendor_kit.drift.ratio import downsample, error_for, search_ratio
+from vendor_kit.drift.ratio import downsample, error_for, rebalance, search_ratio
 from vendor_kit.drift.slots import realistic, schedule, shared_period, split_by_time
 from vendor_kit.errors import InsituError
+from vendor_kit.kit.plan import BuildSettings, make_recipe
+from vendor_kit.kit.split import split_rows
+from vendor_kit.learning.rows import Rows
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +153,22 @@ def test_ratio_search_stays_in_time_and_under_the_error_limit():
         labels, seen, lambda _, rows: labels[rows] == 0, np.random.default_rng(0)
     )
     assert hopeless.best == 0.1
+
+
+def test_rebalancing_thins_the_training_set_and_never_reads_the_holdout():
+    seen, labels = monthly(*[(170, 30)] * 8)
+    vectors = np.random.default_rng(0).normal(labels[:, None], size=(len(labels), 4))
+    rows = Rows.of(vectors.astype(np.float32), labels)
+    split = split_rows(rows, seen)
+    recipe = make_recipe(tuple("abcd"), rows, 0.05, BuildSettings(learner={"trees": 5}))
+    thinned, found = rebalance(recipe, split, rows, seen)
+    assert thinned.training.labels.mean() == pytest.approx(found.best, abs=0.01)
+    assert thinned.holdout is split.holdout
+
+    flipped = np.where(rows.among(split.holdout.digests), 1 - labels, labels)
+    assert rebalance(recipe, split, replace(rows, labels=flipped), seen)[1] == found
+    with pytest.raises(InsituError, match="`seen` date"):
+        rebalance(recipe, split, rows, np.full_like(seen, "NaT"))
 
 
 def test_ratio_search_needs_three_months():

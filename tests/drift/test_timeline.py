@@ -10,7 +10,7 @@ from scipy.stats import ttest_rel
 
 from tests.browser import opened
 from tests.drift.tables import dated, monthly
-from tests.support import vendor
+from tests.support import invoke
 from vendor_kit.drift import strategies
 from vendor_kit.drift.bench import Bench
 from vendor_kit.drift.decay import Counts, aut
@@ -20,6 +20,8 @@ from vendor_kit.drift.timeline import Experiment, Gain, run_timeline
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.measures.gate import Margins
 from vendor_kit.tables.write import TableWriter
+
+vendor = partial(invoke, "insitu-vendor")
 
 SETTINGS = """
 [learner]
@@ -35,7 +37,6 @@ graft = 1.0
 
 @pytest.fixture(scope="module")
 def settings():
-
     return BuildSettings(**tomllib.loads(SETTINGS))
 
 
@@ -129,7 +130,7 @@ def test_one_command_compares_every_strategy_and_draws_the_decay(table, tmp_path
     with TableWriter(source) as writer:
         writer.write(table)
     config.write_text(SETTINGS)
-    options = "--train-months", 3, "--all", "--labels", 60, "--search-ratio", "--config", config
+    options = "--train-months", 4, "--all", "--labels", 60, "--search-ratio", "--config", config
     found = json.loads(vendor("timeline", source, *options, "-o", report, "--json").stdout)
 
     played = {result["strategy"]: result for result in found["strategies"]}
@@ -137,7 +138,7 @@ def test_one_command_compares_every_strategy_and_draws_the_decay(table, tmp_path
     assert found["aut"] == played["frozen"]["aut"] == pytest.approx(aut(played["frozen"]["f1"]))
     assert found["cross_validated_f1"] > found["aut"] + 0.1
     assert found["breaches"] == []
-    for name, labels in {"full": 4000, "uncertainty": 300, "review": 300, "insitu": 300}.items():
+    for name, labels in {"full": 3200, "uncertainty": 240, "review": 240, "insitu": 240}.items():
         assert played[name]["labels"] == labels
         assert played[name]["aut"] > found["aut"]
     assert 0 < played["reject"]["quarantined"] < played["reject-quartile"]["quarantined"]

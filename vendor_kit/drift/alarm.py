@@ -55,6 +55,7 @@ class Week(Record):
     unreliable: float | None
     flagged: float
     baseline: bool
+    finished: bool
     score_shift: float | None  # the widest gap between its scores' distribution and the baseline's
     signals: tuple[Signal, ...]
     state: State
@@ -63,6 +64,8 @@ class Week(Record):
     def standing(self) -> str:
         if self.baseline:
             return "baseline"
+        if not (self.finished or self.signals):
+            return "in progress"
         return "too few files" if self.score_shift is None else self.state
 
 
@@ -99,8 +102,12 @@ class _Window:
         return len(self.scores)
 
 
-def assess_drift(model: int, verdicts: Verdicts) -> Drift:
-    """The alarm sounds while the two latest judged weeks have both shifted."""
+def assess_drift(model: int, verdicts: Verdicts, today: date = date.max) -> Drift:
+    """The alarm sounds while the two latest judged weeks have both shifted.
+
+    The week that holds `today` counts only once it has shifted. Else the first few files of each
+    Monday, too few to show anything, would clear the alarm.
+    """
     mondays = np.busday_offset(verdicts.days.astype("M8[D]"), 0, "backward", weekmask="Mon")
     order = np.argsort(mondays, kind="stable")
     starts, firsts = np.unique(mondays[order], return_index=True)
@@ -112,12 +119,16 @@ def assess_drift(model: int, verdicts: Verdicts) -> Drift:
     weeks, state = [], State.LEARNING
     latest: tuple[Signal, ...] = ()
     for number, (start, window) in enumerate(zip(starts.tolist(), windows, strict=True)):
-        shift = None
+        shift, finished = None, (today - start).days >= 7
+        signals: tuple[Signal, ...] = ()
         if pooled and number >= first_weeks and len(window) >= LEAST_FILES:
             shift = _shift(window, pooled)
-            latest = _signals(window, shift, pooled, windows[:first_weeks])
-            shifted = State.ALARM if state in (State.WATCH, State.ALARM) else State.WATCH
-            state = shifted if latest else State.STEADY
+            signals = _signals(window, shift, pooled, windows[:first_weeks])
+            if signals:
+                state = State.ALARM if state in (State.WATCH, State.ALARM) else State.WATCH
+                latest = signals
+            elif finished:
+                state = State.STEADY
         weeks.append(
             Week(
                 start=start,
@@ -125,8 +136,9 @@ def assess_drift(model: int, verdicts: Verdicts) -> Drift:
                 unreliable=window.unreliable,
                 flagged=window.flagged,
                 baseline=number < first_weeks,
+                finished=finished,
                 score_shift=shift,
-                signals=() if shift is None else latest,
+                signals=signals,
                 state=state,
             )
         )

@@ -1,14 +1,14 @@
 """What all strategies of one seed share: the rows, the kit's split and the first model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Floats, Indices
+from vendor_kit.arrays import Floats, Indices
 from vendor_kit.drift.decay import Counts, benign_weight
-from vendor_kit.drift.ratio import FitAndFlag, RatioSearch, downsample, search_ratio
+from vendor_kit.drift.ratio import RatioSearch, fit_and_flag, rebalance
 from vendor_kit.drift.slots import Schedule
 from vendor_kit.kit import plan
 from vendor_kit.kit.split import split_rows
@@ -16,7 +16,6 @@ from vendor_kit.learning.material import Material
 from vendor_kit.learning.model import Model
 from vendor_kit.learning.plain import train_plain
 from vendor_kit.learning.rows import DIGEST, Rows, batch_rows, vector_digests
-from vendor_kit.learning.settings import Recipe
 from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.tables.table import Table
 
@@ -60,16 +59,15 @@ class Bench:
         # The split follows the digests' order, so a mask on them changes it.
         mask = rng.integers(256, size=DIGEST.itemsize, dtype=np.uint8) * (seed > 0)
         masked = (window.digests.view(np.uint8).reshape(len(window), -1) ^ mask).view(DIGEST)
-        split = split_rows(Rows(window.width, window.labels, masked[:, 0], window.batches), seen)
+        window = replace(window, digests=masked[:, 0])
+        split, ratio = split_rows(window, seen), None
+        recipe = plan.make_recipe(table.columns, split.training, fpr, settings)
+        if tune_ratio:
+            split, ratio = rebalance(recipe, split, window, seen, seed)
         training, reserve, calibration, holdout = (
             Rows.of(part.vectors(), part.labels)
             for part in (split.training, split.reserve, split.calibration, split.holdout)
         )
-        recipe = plan.make_recipe(table.columns, training, fpr, settings)
-        ratio = None
-        if tune_ratio:
-            ratio = search_ratio(window.labels, seen, fit_and_flag(recipe, window, seed), rng)
-            training = training.only(downsample(training.labels, ratio.best, rng))
         base = train_plain(recipe, training, calibration, seed)
         if settings.margins is None:
             efficacy = Efficacy.of(calibration.flags(base), calibration.labels)
@@ -89,19 +87,6 @@ class Bench:
     @cached_property
     def base_margins(self) -> list[Floats]:
         return [self.margins(self.material.base, rows) for rows in self.slots]
-
-
-def fit_and_flag(recipe: Recipe, rows: Rows, seed: int) -> FitAndFlag:
-    """Train on some of `rows`, every fifth of each class setting the threshold; judge others."""
-
-    def run(training: Indices, testing: Indices) -> Flags:
-        calibration = training[np.argsort(rows.labels[training], kind="stable")][::5]
-        fitted = np.setdiff1d(training, calibration)
-        model = train_plain(recipe, rows.only(fitted), rows.only(calibration), seed)
-        flagged: Flags = rows.only(testing).flags(model)[np.unique(testing, return_inverse=True)[1]]
-        return flagged
-
-    return run
 
 
 def cross_validated_f1(bench: Bench) -> float | None:

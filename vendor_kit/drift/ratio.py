@@ -1,6 +1,7 @@
 """TESSERACT's search for the share of malware to train on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,10 @@ from vendor_kit.arrays import Flags, Indices, Labels
 from vendor_kit.drift.decay import Counts, aut
 from vendor_kit.drift.slots import Dates, split_by_time
 from vendor_kit.errors import InsituError
+from vendor_kit.kit.split import Split
+from vendor_kit.learning.plain import train_plain
+from vendor_kit.learning.rows import Rows
+from vendor_kit.learning.settings import Recipe
 from vendor_kit.records import Record
 
 Target = Literal["f1", "recall", "precision"]
@@ -82,6 +87,35 @@ def search_ratio(
     )
 
 
+def fit_and_flag(recipe: Recipe, rows: Rows, seed: int) -> FitAndFlag:
+    """Train on some of `rows`, every fifth of each class setting the threshold; judge others."""
+
+    def run(training: Indices, testing: Indices) -> Flags:
+        calibration = training[np.argsort(rows.labels[training], kind="stable")][::5]
+        fitted = np.setdiff1d(training, calibration)
+        model = train_plain(recipe, rows.only(fitted), rows.only(calibration), seed)
+        flagged: Flags = rows.only(testing).flags(model)[np.unique(testing, return_inverse=True)[1]]
+        return flagged
+
+    return run
+
+
+def rebalance(
+    recipe: Recipe, split: Split, rows: Rows, seen: Dates, seed: int = 0
+) -> tuple[Split, RatioSearch]:
+    """`split` of these dated rows, its training set thinned to the best share of malware.
+
+    The search sees nothing of the holdout, which would otherwise flatter the gate.
+    """
+    held = rows.among(split.holdout.digests)
+    # A missing date compares as false, and reaches the search, which refuses it.
+    usable = (rows.labels >= 0) & ~held & ~(seen > seen[held].min())
+    earlier, rng = rows.where(usable), np.random.default_rng(seed)
+    found = search_ratio(earlier.labels, seen[usable], fit_and_flag(recipe, earlier, seed), rng)
+    thinned = split.training.only(downsample(split.training.labels, found.best, rng))
+    return replace(split, training=thinned), found
+
+
 def _validation_split(labels: Labels, seen: Dates) -> tuple[Indices, list[Indices]]:
     if not np.isnat(seen).any():
         months = int(np.ptp(seen.astype("M8[M]").astype(int))) + 1
@@ -90,6 +124,7 @@ def _validation_split(labels: Labels, seen: Dates) -> tuple[Indices, list[Indice
         if len(usable) >= 2 and len(np.unique(labels[fitting])) == 2:
             return fitting, usable
     raise InsituError(
-        "The search for a class ratio needs training rows of both classes from three months.",
+        "The search for a class ratio needs rows of both classes from three months before the "
+        "holdout, which is the latest 30%.",
         "Give every row a `seen` date and train on more months, or leave the search out.",
     )
