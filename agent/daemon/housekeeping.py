@@ -10,10 +10,12 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from agent.daemon.retention import Expiry, used_bytes
 from agent.daemon.retrainer import Retrainer
 from agent.daemon.service import Service
-from agent.insight.drift import site_drift
+from agent.insight.drift import drift_state
+from vendor_kit.drift.alarm import State
 from vendor_kit.errors import InsituError
 from vendor_kit.files import write_atomically
 
+_DRIFT_SECONDS = 3600
 _OVER_CAP = (
     "The database is over retention.max_mib, and all that is left is corrections and their"
     " files, which never expire. Raise the setting."
@@ -28,18 +30,25 @@ class _Jobs:
         self._site = service.site
         self._retrainer = retrainer
         self._expiry = Expiry(self._site.database, self._site.settings.retention, service.stopping)
+        self._drift_of: tuple[int, float] | None = None
 
     def age(self) -> None:
         self._expiry.by_age(time.time())
 
     def size(self) -> str | None:
-        fits = self._expiry.by_size(time.time())
+        fits = self._expiry.by_size()
         with self._site.database.reading() as connection:
             self._service.metrics.gauges["database_bytes"].set(used_bytes(connection))
         return None if fits or self._service.stopping.is_set() else _OVER_CAP
 
     def drift(self) -> None:
-        self._retrainer.drifting = site_drift(self._site).alarm
+        """Hourly, and as soon as another model serves, so that an old alarm does not linger."""
+        wanted = (self._service.scanner.serving.judge.number, time.time() // _DRIFT_SECONDS)
+        if wanted == self._drift_of:
+            return
+        with self._site.database.reading() as connection:
+            self._retrainer.drifting = drift_state(connection) is State.ALARM
+        self._drift_of = wanted
         self._service.metrics.gauges["drift_alarm"].set(self._retrainer.drifting)
 
     def metrics(self) -> None:
@@ -62,8 +71,8 @@ def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
         "retraining schedule": (retrainer.tick, 1),
         "metrics file": (jobs.metrics, 15),
         "expiry by size": (jobs.size, 60),
-        "drift check": (jobs.drift, 3600),
-        "expiry by age": (jobs.age, 6 * 3600),
+        "drift check": (jobs.drift, 2),
+        "expiry by age": (jobs.age, 3600),
     }
     scheduler = BackgroundScheduler(
         timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}

@@ -93,6 +93,7 @@ files = Table(
     Column("path", LargeBinary),  # where it was last seen
     _required("first_seen", Float),
     _required("last_seen", Float, index=True),
+    sqlite_autoincrement=True,  # a scan can outlive its file, so no id is used twice
 )
 
 # The model's own verdicts, whatever a correction said.
@@ -101,7 +102,7 @@ scans = Table(
     metadata,
     _key(),
     _required("at", Float, index=True),
-    _required("file_id", ForeignKey("files.id"), index=True),
+    _required("file_id", Integer, index=True),
     _required("model", ForeignKey("models.number")),
     _required("margin", Float),
     _required("malicious", Boolean),

@@ -148,6 +148,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("sha256"),
+        sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_files_last_seen"), "files", ["last_seen"], unique=False)
     op.create_index(op.f("ix_files_md5"), "files", ["md5"], unique=False)
@@ -196,10 +197,6 @@ def upgrade() -> None:
         sa.Column("margin", sa.Float(), nullable=False),
         sa.Column("malicious", sa.Boolean(), nullable=False),
         sa.Column("reliable", sa.Boolean(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["file_id"],
-            ["files.id"],
-        ),
         sa.ForeignKeyConstraint(
             ["model"],
             ["models.number"],
