@@ -17,7 +17,9 @@ from agent.store.site import Site
 
 _TAIL_BYTES = 8 << 20
 _EVENT_ID = re.compile(rb'"event":\{"id":"([0-9a-f]+)"')
-_OWN = ("verdict", "score", "threshold", "model", "source", "cut", "reliable")
+_HASHES = ("md5", "sha1", "sha256")
+_TRUST = ("reliable", "credibility", "confidence")
+_OWN = ("verdict", "score", "threshold", "model", "source", "cut", *_TRUST)
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def ecs_event(verdict: Verdict, origin: Origin, seconds: float, observer: object
         "path": path,
         "name": path and path.rpartition("/")[2],
         "size": verdict.size,
-        "hash": verdict.sha256 and {"sha256": verdict.sha256},
+        "hash": _present({kind: getattr(verdict, kind) for kind in _HASHES}) or None,
     }
     return _present(
         {

@@ -16,6 +16,7 @@ _GAUGES = {
     "model": "The number of the model that serves.",
     "problems": "How many problems health lists.",
     "scans_in_progress": "Scans that are running or waiting for a parser.",
+    "unrecorded_scans": "Scans since the start whose record was lost to a database fault.",
     "watch_waiting_files": "Files in watched folders that have no verdict yet.",
     "new_corrections": "Corrections that are not in the latest candidate.",
     "models_awaiting_approval": "Models that wait for an admin.",

@@ -10,10 +10,11 @@ from pathlib import Path
 from vendor_kit.errors import InsituError
 
 BUSY = os.EX_TEMPFAIL
+_NICENESS = 10  # a tenth of a busy core; at 19 it would hardly end on a host that is never idle
 
 
 def main(home: Path, actor: str) -> int:
-    os.nice(19)  # before any thread starts, since each has a priority of its own
+    os.nice(_NICENESS)  # before any thread starts, since each has a priority of its own
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

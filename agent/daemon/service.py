@@ -44,6 +44,7 @@ class Service:
         gauges["model"].set_function(lambda: scanner.serving.judge.number)
         gauges["problems"].set_function(lambda: len(self.problems()))
         gauges["scans_in_progress"].set_function(lambda: self.scanning)
+        gauges["unrecorded_scans"].set_function(lambda: scanner.recorder.lost)
 
     def answer(
         self, scan: Callable[[], Verdict], origin: Origin, path: str | None = None

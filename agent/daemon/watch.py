@@ -69,7 +69,10 @@ class Watcher:
         self._swept_at = 0.0
         # A kill can fall between a verdict's line and its mark.
         self._logged = service.log.recent_ids()
-        self._own = (f"{service.site.home}/", str(service.log.path))
+        # The site's own files change at every scan. A folder inside the home can still be watched.
+        home = service.site.home
+        self._own = (f"{home}/",) * any(map(home.is_relative_to, folders))
+        self._own += (str(service.log.path.resolve()),) if service.log.path else ()
         service.metrics.gauges["watch_waiting_files"].set_function(lambda: len(self._waiting))
         self.thread = threading.Thread(target=self._run, name="watch", daemon=True)
 

@@ -96,7 +96,3 @@ def find_daemon(home: Path) -> Remote | None:
         return Remote(home)
     except OSError:
         return None
-
-
-def daemon_answers(home: Path) -> bool:
-    return find_daemon(home) is not None

@@ -29,6 +29,9 @@ _CONDEMNED = select(schema.corrections.c.label).where(
     schema.corrections.c.state == corrections.State.WAITING,
     schema.corrections.c.label == 1,
 )
+_DIGESTS = select(*schema.files.c["sha256", "sha1", "md5"]).where(
+    schema.files.c.sha256 == bindparam("sha256")
+)
 
 
 class Scanner:
@@ -90,16 +93,18 @@ class Scanner:
         unwritten = self.recorder.unwritten(sha256)
         with self._database.reading() as connection:
             judge = self.file_judge(connection)
-            extraction = files.extracted(connection, sha256)
+            if extraction := files.extracted(connection, sha256):
+                digests = files.Digests(*connection.execute(_DIGESTS, {"sha256": sha256}).one())
             labels = corrections.standing_labels(connection, sha256)
         new = None
         if not extraction:
             extraction = unwritten or self._pool.extract(data)
-            new = NewFile(files.Digests.of(data, sha256), len(data), extraction)
+            digests = files.Digests.of(data, sha256)
+            new = NewFile(digests, len(data), extraction)
             with self._database.reading() as connection:  # parsing may have taken long
                 judge = self.file_judge(connection)
                 labels = corrections.standing_labels(connection, sha256)
-                labels.update(connection.scalars(_CONDEMNED, vars(new.digests)))
+                labels.update(connection.scalars(_CONDEMNED, vars(digests)))
         row = None if extraction.vector is None else extraction.vector[judge.places]
         verdict, margin = judge.verdict(sha256, row)
         place = os.fsencode(path) if path else None
@@ -109,7 +114,5 @@ class Scanner:
                 sha256, time.time(), place, judge.number, margin, malicious, verdict.reliable, new
             )
         )
-        facts = replace(
-            verdict, path=path, size=len(data), cut=extraction.cut, reason=extraction.error
-        )
-        return final(facts, labels)
+        facts = replace(verdict, path=path, size=len(data), **vars(digests))
+        return final(replace(facts, cut=extraction.cut, reason=extraction.error), labels)

@@ -24,6 +24,8 @@ class Verdict:
     reliable: bool | None = None
     credibility: float | None = None
     confidence: float | None = None
+    md5: str | None = None
+    sha1: str | None = None
 
 
 def final(verdict: Verdict, labels: set[int]) -> Verdict:

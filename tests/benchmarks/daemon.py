@@ -61,7 +61,9 @@ def through_clamdscan(daemon, files):
         (folder / f"{number}.exe").write_bytes(unseen(data))
     (config := daemon.run / "clamd.conf").write_text(f"LocalSocket {daemon.clamd}\n")
     started = time.perf_counter()
-    done = subprocess.run(["clamdscan", "-c", config, "-m", "--fdpass", folder], capture_output=True)
+    done = subprocess.run(
+        ["clamdscan", "-c", config, "-m", "--fdpass", folder], capture_output=True
+    )
     seconds = time.perf_counter() - started
     assert done.returncode in (0, 1), done
     shutil.rmtree(folder)
@@ -120,7 +122,7 @@ def memory(daemon, files, scans):
 
 def run(small: bool) -> dict:
     files = corpus_files()[:: 8 if small else 1]
-    with workplace() as folder:
+    with workplace(small) as folder:
         schedule = NO_SCHEDULE | {"after_corrections": 20, "delay_minutes": 0}
         configure(folder / "site", scan={}, retrain={}, schedule=schedule)
         with Daemon(folder / "site", folder) as daemon:

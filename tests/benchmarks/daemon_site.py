@@ -1,29 +1,42 @@
-"""What the benchmarks of the daemon and of `insitu scan` share."""
+"""What the benchmarks of a running site share."""
 
 import argparse
 import json
 import statistics
 import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from agent.retraining.install import create_site
+from tests.conftest import QUICK_SETTINGS
 from tests.daemon.harness import configure
 from tests.support import SHARED, pe_corpus
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys, read_public_key, read_vendor_key
+from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.read import read_batches
 
 
-@contextmanager
-def workplace():
-    """A folder whose `site` has a kit from real PE headers, built with the default settings."""
-    with tempfile.TemporaryDirectory(prefix="insitu-") as name:
+@cache
+def _kit(quick):
+    with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         generate_keys(folder)
-        order = Order(read_vendor_key(folder / "vendor.key"), folder / "kit", fpr=0.02)
+        settings = QUICK_SETTINGS if quick else BuildSettings()
+        key = read_vendor_key(folder / "vendor.key")
+        order = Order(key, folder / "kit", fpr=0.02, settings=settings)
         build_kit(order, read_batches([SHARED / "data/pe-brazil.parquet"]))
-        trusted = read_public_key(folder / "vendor.pub")
+        return (folder / "kit").read_bytes(), read_public_key(folder / "vendor.pub")
+
+
+@contextmanager
+def workplace(quick):
+    """A folder whose `site` has a kit from real PE headers: the tests' or the default one."""
+    kit, trusted = _kit(quick)
+    with tempfile.TemporaryDirectory(prefix="insitu-") as name:
+        folder = Path(name)
+        (folder / "kit").write_bytes(kit)
         create_site(folder / "site", folder / "kit", trusted, None, "admin")
         configure(folder / "site", scan={}, retrain={})
         yield folder

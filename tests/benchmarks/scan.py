@@ -53,12 +53,19 @@ def run(small: bool) -> dict:
     typical = sorted(files, key=len)[len(files) // 2]
     many = files[::8] if small else files * 8
     large_mb = 20 if small else 200
-    large = (max(files, key=len) * 6)[: large_mb * 10**6] if not small else typical.ljust(20 * 10**6)
-    with workplace() as folder:
+    large = (
+        (max(files, key=len) * 6)[: large_mb * 10**6] if not small else typical.ljust(20 * 10**6)
+    )
+    with workplace(small) as folder:
         home = folder / "site"
-        figures = {"files": len(many), "cold_one_file_s": seconds_for(home, [typical], repeats=repeats)}
+        figures = {
+            "files": len(many),
+            "cold_one_file_s": seconds_for(home, [typical], repeats=repeats),
+        }
         for jobs in (1, 2):
-            figures[f"jobs_{jobs}_s"] = seconds_for(home, many, "--jobs", jobs, repeats=min(repeats, 3))
+            figures[f"jobs_{jobs}_s"] = seconds_for(
+                home, many, "--jobs", jobs, repeats=min(repeats, 3)
+            )
         figures["peak_mb"] = {
             "one_small_file": peak_mb(home, [typical], 1),
             f"one_file_of_{large_mb}_mb": peak_mb(home, [large], 1),

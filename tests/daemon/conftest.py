@@ -1,13 +1,18 @@
 import shutil
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from agent.daemon.events import VerdictLog
+from agent.daemon.service import Service
 from agent.retraining.install import create_site
+from agent.scanning.scanner import Scanner
 from agent.store.site import Site
 from tests.daemon.harness import Daemon, configure, correct, sha256
+from vendor_kit.features.pool import ExtractorPool, Limits
 from vendor_kit.kit.keys import read_public_key
 
 
@@ -62,3 +67,25 @@ def daemon(shared_run, samples, quick_kit, keys):
         correct(site, {sha256(samples.good): 0, sha256(samples.bad): 1})
     with Daemon(home, shared_run) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def pool():
+    with ExtractorPool(1, Limits()) as started:
+        yield started
+
+
+@pytest.fixture
+def make_service(home, pool, tmp_path):
+    """The daemon's core in this process. Each call is as a new start, with these settings."""
+    with ExitStack() as stack:
+
+        def make(**sections):
+            configure(home, **sections)
+            site = stack.enter_context(Site.open(home))
+            scanner, log = Scanner(site, pool), VerdictLog(site, tmp_path / "verdicts.jsonl")
+            stack.callback(log.close)
+            stack.callback(scanner.recorder.close)
+            return Service(site, scanner, log)
+
+        yield make

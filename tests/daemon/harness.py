@@ -10,13 +10,19 @@ import struct
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
+from sqlalchemy import func, select
 
 from agent.labels.corrections import submit
 from agent.labels.decisions import Statement
+from agent.retraining import attempts
+from agent.scanning.judge import Judge
 from agent.scanning.remote import short_address
+from agent.store import audit, corrections, kits, models
+from agent.store.schema import model_rows
 from tests.support import BIN
 
 NO_SCHEDULE = {"cron": "", "after_corrections": 0, "max_age_days": 0, "on_drift": False}
@@ -52,6 +58,40 @@ def correct(site, labels, author="analyst-1"):
     with site.database.writing() as connection:
         statements = [Statement(digest, label, author) for digest, label in labels.items()]
         return submit(connection, statements, author, "test")
+
+
+def add_candidate(site, passed=True):
+    """Stands in for a retrain on all corrections. The candidate flags every file."""
+    with attempts.attempt(site, "admin") as attempt, site.database.writing() as connection:
+        base = Judge.load(site, connection, 0)
+        forests = tuple(replace(forest, offset=100.0) for forest in base.model.forests)
+        number = models.add(
+            site,
+            connection,
+            replace(base.model, forests=forests),
+            base.conformal,
+            "admin",
+            kit_id=kits.current(connection).id,
+            gated_against=models.active_number(connection),
+            passed=passed,
+        ).number
+        for row in connection.execute(corrections.trainable()).all():
+            connection.execute(
+                model_rows.insert(), {"model": number, "held_out": False} | row._asdict()
+            )
+        attempts.finish(connection, attempt, number)
+        audit.append(connection, "admin", "retrain", model=number)
+    return number
+
+
+def count(site, table):
+    with site.database.reading() as connection:
+        return connection.scalar(select(func.count()).select_from(table))
+
+
+def json_events(path):
+    text = path.read_bytes()
+    return [json.loads(line) for line in text[: text.rfind(b"\n") + 1].splitlines()]
 
 
 def connect(path):
@@ -145,8 +185,7 @@ class Daemon:
             return read_all(client)
 
     def events(self):
-        text = (self.run / "verdicts.jsonl").read_bytes()
-        return [json.loads(line) for line in text[: text.rfind(b"\n") + 1].splitlines()]
+        return json_events(self.run / "verdicts.jsonl")
 
     def health(self):
         return self.http.get("/v1/health").json()

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import pwd
+from functools import partial
 
 import httpx
 import pytest
@@ -14,7 +15,7 @@ from agent.daemon import tokens
 from agent.daemon.callers import Role
 from agent.store.site import Site
 from tests.daemon.harness import as_user, connect, read_all, sha256
-from tests.support import insitu, json_lines
+from tests.support import invoke, json_lines
 from vendor_kit.features.synthetic import synthetic_pe
 
 VERDICT_ONLY = {"sha256", "verdict", "model", "source", "reason"}
@@ -107,18 +108,19 @@ def test_a_scanner_gets_verdicts_only(daemon, samples):
 
 
 def test_a_token_is_shown_once_names_the_author_and_can_be_revoked(daemon, samples):
-    made = insitu(daemon.home, "token", "create", "analyst-2", "--role", "analyst", "--json")
+    token = partial(invoke, "insitu", "--home", daemon.home, "token")
+    made = token("create", "analyst-2", "--role", "analyst", "--json")
     secret = json_lines(made)[0]["token"]
     with over_tcp(daemon, secret) as analyst:
         said = {"hash": os.urandom(32).hex(), "label": "benign"}
         assert analyst.post("/v1/corrections", json=said).json()["author"] == "analyst-2"
         assert analyst.post("/v1/corrections", json=said | {"author": "x"}).status_code == 422
         assert analyst.delete(f"/v1/corrections/{sha256(samples.bad)}").status_code == 404
-        assert "exists" in insitu(daemon.home, "token", "create", "analyst-2", expect=2).stderr
-        insitu(daemon.home, "token", "revoke", "analyst-2")
+        assert "exists" in token("create", "analyst-2", expect=2).stderr
+        token("revoke", "analyst-2")
         assert analyst.get("/v1/health").status_code == 401
-    listed = json_lines(insitu(daemon.home, "token", "list", "--json"))[0]
-    assert next(token for token in listed if token["name"] == "analyst-2")["revoked"]
+    listed = json_lines(token("list", "--json"))[0]
+    assert next(entry for entry in listed if entry["name"] == "analyst-2")["revoked"]
     assert not any(secret.encode() in file.read_bytes() for file in daemon.home.glob("site.db*"))
 
 
@@ -184,8 +186,12 @@ def test_verdicts_are_logged_with_ecs_names_and_counted(daemon, samples):
         "path": name,
         "name": 'a\n"b".exe',
         "size": samples.bad.stat().st_size,
-        "hash": {"sha256": sha256(samples.bad)},
+        "hash": {
+            kind: hashlib.new(kind, samples.bad.read_bytes()).hexdigest()
+            for kind in ("md5", "sha1", "sha256")
+        },
     }
+    assert {"reliable", "credibility", "confidence"} < event["insitu"].keys()
     assert (event["insitu"]["verdict"], event["insitu"]["source"]) == ("malicious", "correction")
     assert daemon.metric(series) == before + 1
     families = text_string_to_metric_families(daemon.http.get("/metrics").text)

@@ -1,0 +1,63 @@
+"""The database's layout and sharing, and site.toml."""
+
+import tomllib
+
+import pytest
+from sqlalchemy import create_engine
+
+from agent.store import schema
+from agent.store.database import Database
+from agent.store.settings import SiteSettings, site_settings
+from agent.store.site import Site
+from tests.daemon.harness import correct, count
+from tests.support import ROOT
+from vendor_kit.errors import InsituError
+
+
+def layout(connection):
+    """Each table's and index's definition, whatever the order of its constraints."""
+    query = "SELECT name, sql FROM sqlite_master WHERE sql NOT NULL AND name != 'alembic_version'"
+    return {
+        name: sorted(line.strip(" \t,") for line in sql.splitlines())
+        for name, sql in connection.exec_driver_sql(query)
+    }
+
+
+def test_the_migration_makes_the_schema(tmp_path):
+    migrated = Database(tmp_path / "site.db")
+    migrated.migrate()
+    assert migrated.is_current()
+    with migrated.reading() as made, create_engine("sqlite://").begin() as declared:
+        schema.metadata.create_all(declared)
+        assert layout(made) == layout(declared)
+    migrated.close()
+
+
+def test_a_database_of_a_later_release_is_refused(site):
+    with site.database.writing() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(InsituError, match="newer insitu"):
+        Site.open(site.home)
+
+
+def test_readers_and_a_writer_do_not_block_each_other(site):
+    with Site.open(site.home) as other:
+        with other.database.writing():
+            assert count(site, schema.corrections) == 0
+        with other.database.reading() as held:
+            assert not held.execute(schema.corrections.select()).all()
+            correct(site, {"a" * 64: 1})
+            assert not held.execute(schema.corrections.select()).all()
+        assert count(other, schema.corrections) == 1
+
+
+def test_the_sample_settings_are_all_the_defaults():
+    assert site_settings(ROOT / "configs") == SiteSettings()
+    sample = tomllib.loads((ROOT / "configs/site.toml").read_text())
+    absent = {
+        f"{section}.{key}"
+        for section, values in SiteSettings().model_dump().items()
+        if isinstance(values, dict)
+        for key in values.keys() - sample[section].keys()
+    }
+    assert absent == {"scan.jobs", "retrain.threads"}  # these follow the host, so are comments
