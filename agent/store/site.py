@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from agent.store.database import Database
-from agent.store.settings import SETTINGS as SETTINGS
 from agent.store.settings import site_settings
 from vendor_kit.errors import InsituError
 from vendor_kit.files import atomic_writer

@@ -63,6 +63,14 @@ def test_a_key_saved_on_windows_still_reads(keys, tmp_path, name, before):
     assert getattr(read, "public", read) == read_public_key(keys / "vendor.pub")
 
 
+def test_a_newer_key_file_asks_for_an_upgrade(keys, tmp_path):
+    (tmp_path / "key").write_text(
+        (keys / "vendor.key").read_text().replace("format: 1", "format: 2")
+    )
+    with pytest.raises(InsituError, match="Upgrade insitu"):
+        read_vendor_key(tmp_path / "key")
+
+
 def test_trust_follows_successors_and_never_goes_back(tmp_path):
     chain = [generate_keys(tmp_path / "0")]
     for number in (1, 2):

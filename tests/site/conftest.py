@@ -111,3 +111,18 @@ def poisoned(stage, default_kit, shared, tmp_path):
         admin("retrain", expect=1)
 
     return stage("poisoned", default_kit, go_on).copied(tmp_path / "poisoned")
+
+
+@pytest.fixture
+def demo(once, tmp_path, monkeypatch):
+    """What `insitu demo` printed. The current folder holds a copy of what it left."""
+    monkeypatch.delenv("INSITU_HOME", raising=False)
+
+    def make(folder):
+        monkeypatch.chdir(folder)
+        (folder / "printed").write_text(invoke("insitu", "demo").stdout)
+
+    folder = once("demo", make)
+    shutil.copytree(folder / "insitu-demo", tmp_path / "insitu-demo")
+    monkeypatch.chdir(tmp_path)
+    return (folder / "printed").read_text()

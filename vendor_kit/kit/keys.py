@@ -16,6 +16,7 @@ from vendor_kit.files import write_atomically
 from vendor_kit.kit.envelope import Succession, endorse
 
 _Key = TypeVar("_Key", Ed25519PrivateKey, X25519PrivateKey)
+_FORMAT = 1
 _MOST_BYTES = 1 << 16
 
 
@@ -59,7 +60,7 @@ def generate_keys(directory: Path, predecessor: VendorKey | None = None) -> Vend
         link = endorse(predecessor.signing, signing.public_key().public_bytes_raw())
         succession = (*predecessor.succession, link)
     key = VendorKey(signing, report.public_key().public_bytes_raw(), succession)
-    trailer = f"format: 1\nreport-key: {key.report_key.hex()}\n"
+    trailer = f"format: {_FORMAT}\nreport-key: {key.report_key.hex()}\n"
     trailer += "".join(f"succession: {b''.join(link).hex()}\n" for link in succession)
     public = signing.public_key().public_bytes(
         serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
@@ -93,6 +94,8 @@ def read_private_key(path: Path, kind: type[_Key], name: str) -> _Key:
 def read_vendor_key(path: Path) -> VendorKey:
     signing = read_private_key(path, Ed25519PrivateKey, "vendor.key")
     text = _read(path).decode(errors="replace")
+    if (found := re.search(r"format: (\d+)", text)) and found[1] != str(_FORMAT):
+        raise InsituError(f"{path} has format {found[1]}, not {_FORMAT}.", "Upgrade insitu.")
     report = re.search(r"report-key: ([0-9a-f]{64})", text)
     if not report:
         raise _wrong_key(path, "vendor.key")

@@ -1,0 +1,60 @@
+"""`insitu demo`, in the checkout and installed."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from agent.demo.story import unused_home
+from tests.support import ROOT, invoke
+
+
+def test_the_next_commands_work(demo, monkeypatch):
+    assert "synthetic" in demo.splitlines()[0]
+    export, *commands = map(shlex.split, demo.partition("go on with it:\n")[2].splitlines())
+    assert export[1].endswith("/insitu-demo")
+    monkeypatch.setenv("INSITU_HOME", "insitu-demo")
+    assert len(commands) > 4
+    for command in commands:
+        assert invoke(*command, expect=(0, 1) if command[1] in ("scan", "retrain") else 0).stdout
+
+
+def test_a_demo_takes_only_an_unused_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("empty").mkdir()
+    assert [unused_home(wanted) for wanted in (None, Path("new"), Path("empty"))] == [
+        Path(name) for name in ("insitu-demo", "new", "empty")
+    ]
+    Path("insitu-demo/keys").mkdir(parents=True)
+    Path("insitu-demo-2").touch()
+    assert unused_home(None) == unused_home(Path("insitu-demo")) == Path("insitu-demo-3")
+
+
+def test_the_demo_runs_from_an_install_with_nothing_compiled_yet(tmp_path):
+    """pip builds a wheel of the last commit. Its libraries are borrowed from this environment."""
+    environment = tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
+    source = f"git+{ROOT.as_uri()}" if (ROOT / ".git").exists() else ROOT
+    subprocess.run([*pip, "install", "--quiet", "--no-deps", source], check=True)
+    (libraries,) = environment.glob("lib/*/site-packages")
+    (libraries / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    (tmp_path / "insitu-demo").mkdir()
+    (earlier := tmp_path / "insitu-demo/site.db").write_text("an earlier demo")
+    done = subprocess.run(
+        [environment / "bin/insitu", "demo", "--json"],
+        cwd=tmp_path,
+        env={"PATH": os.defpath, "HOME": str(tmp_path)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    outcome = json.loads(done.stdout)
+    assert (outcome["home"], earlier.read_text()) == ("insitu-demo-2", "an earlier demo")
+    before, after = outcome["flagged_before"], outcome["flagged_after"]
+    assert after["in-house"]["rate"] < 0.2 < 0.5 < before["in-house"]["rate"]
+    assert after["suspicious"]["rate"] > 0.6

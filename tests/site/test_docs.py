@@ -1,0 +1,85 @@
+"""The `insitu` and `insitu-vendor` lines of the docs' ```sh examples.
+
+Every one must parse. It is also run, beside a demo site, unless it needs more than that: root, a
+daemon, a cluster, an absolute path or a shell. It may fail only for lack of a file of the reader's
+own, and then the rest of its example is only parsed.
+"""
+
+import re
+import shlex
+from importlib.metadata import entry_points
+from itertools import groupby
+from pathlib import Path
+from sys import modules
+
+import pytest
+from typer.main import get_command
+
+from tests.support import ROOT, invoke
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = ("insitu", "insitu-vendor")
+# The last three take long, and have tests of their own.
+NEEDS_MORE = re.compile(
+    r"\bsudo\b|[$*<>|]|[ =][/~]|--scheduler| (daemon|demo|simulate|timeline)( |$)"
+)
+
+
+def examples(page):
+    blocks = re.findall(r"^ *```sh\n(.*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [block.replace("\\\n", " ").splitlines() for block in blocks]
+
+
+def commands_in(line):
+    """Each of our commands in the line, without `sudo` or `uv run`, pipes and redirections."""
+    words = shlex.shlex(line, posix=True, punctuation_chars=True)
+    words.whitespace_split = True
+    for _, part in groupby(words, lambda word: set(word) <= set("|&;<>()")):
+        text = shlex.join(part)
+        if found := re.fullmatch(r"(?:sudo (?:-u \S+ )?|uv run |\w+=\S+ )*(insitu\S*.*)", text):
+            command = shlex.split(found[1])
+            if command[0] in COMMANDS:
+                yield command
+
+
+def parse(name, *arguments):
+    def disarm(command):
+        command.callback = None
+        for inner in getattr(command, "commands", {}).values():
+            disarm(inner)
+        return command
+
+    main = entry_points(group="console_scripts")[name].load()
+    disarm(get_command(modules[main.__module__].app)).main(list(arguments), standalone_mode=False)
+
+
+def lacks_a_file(command, error):
+    names = (word for word in command[2:] if re.search("[./]", word) and not Path(word).exists())
+    return any(name.rstrip("/") in error for name in names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_examples_work(page, demo, monkeypatch):
+    monkeypatch.setenv("INSITU_HOME", "insitu-demo")
+    faults = []
+    for example in examples(page):
+        runnable = True
+        for line in example:
+            for command in commands_in(line):
+                try:
+                    parse(*command)
+                except Exception as error:
+                    faults.append(f"{line}: {error}")
+                    continue
+                if runnable and not NEEDS_MORE.search(line.partition(" #")[0]):
+                    done = invoke(*command, expect=None)
+                    runnable = done.returncode < 2
+                    if not runnable and not lacks_a_file(command, done.stderr):
+                        faults.append(f"{line}: {done.stderr}")
+    assert not faults, "\n".join(faults)
+
+
+def test_a_wrong_example_is_noticed():
+    (command,) = commands_in("sudo -u insitu insitu label list --stat x | head  # a remark")
+    with pytest.raises(Exception, match="--stat"):
+        parse(*command)
