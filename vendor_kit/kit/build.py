@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vendor_kit.arrays import Vectors
-from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
+from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.kit import kit_file, plan
 from vendor_kit.kit.keys import VendorKey, fingerprint
 from vendor_kit.kit.manifest import Findings, Manifest
@@ -22,9 +22,10 @@ from vendor_kit.kit.split import PARTS, split_rows
 from vendor_kit.kit.survey import base_evasions, survey
 from vendor_kit.learning.material import Material
 from vendor_kit.learning.model import Forest, Model
-from vendor_kit.learning.plain import at_rate, train_plain
+from vendor_kit.learning.plain import train_plain
 from vendor_kit.learning.rows import Rows
 from vendor_kit.learning.settings import Recipe
+from vendor_kit.learning.threshold import at_rate
 from vendor_kit.learning.trees import Booster
 from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.progress import Progress, silent

@@ -1,6 +1,5 @@
 """How much hardening a kit can afford. Only calibration rows are consulted."""
 
-
 from vendor_kit.learning.settings import Hardening
 from vendor_kit.records import Record
 

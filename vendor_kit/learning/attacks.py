@@ -1,6 +1,7 @@
 """Simulated evasion, on vectors only."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -30,6 +31,7 @@ class Attacker:
     control: Control
     donors: Vectors
     tries: int = 2000
+    threads: int = 1  # the results do not depend on it
 
     def evade(
         self,
@@ -49,19 +51,26 @@ class Attacker:
         tested = np.intersect1d(columns, nodes.column)
         if not len(tested):
             return variants, reached
-        at = search.new_position(nodes, variants.shape[1])
         moves = self._moves(nodes, tested) if attack is Attack.GREEDY else None
-        for row, seed in enumerate(rng.integers(2**32, size=len(variants))):
-            aim = nodes._replace(offsets=nodes.offsets + depths[row])
-            at.totals[:] = aim.offsets
-            start = aim, at, variants[row], np.where(self.control.grow, variants[row], -np.inf)
-            if moves:
-                reached[row] = search.greedy(*start, *moves, _GREEDY_SWEEPS)
-            elif attack is Attack.CLIMB:
-                reached[row] = search.climb(*start, tested, self.donors, self.tries, seed)
-            else:
-                whole = attack is Attack.GRAFT
-                reached[row] = search.retry(*start, columns, self.donors, whole, self.tries, seed)
+        seeds = rng.integers(2**32, size=len(variants))
+
+        def search_rows(first: int) -> None:
+            at = search.new_position(nodes, variants.shape[1])
+            for row in range(first, len(variants), self.threads):
+                aim = nodes._replace(offsets=nodes.offsets + depths[row])
+                at.totals[:] = aim.offsets
+                floor = np.where(self.control.grow, variants[row], -np.inf)
+                start, effort = (aim, at, variants[row], floor), (self.tries, seeds[row])
+                if moves:
+                    reached[row] = search.greedy(*start, *moves, _GREEDY_SWEEPS)
+                elif attack is Attack.CLIMB:
+                    reached[row] = search.climb(*start, tested, self.donors, *effort)
+                else:
+                    whole = attack is Attack.GRAFT
+                    reached[row] = search.retry(*start, columns, self.donors, whole, *effort)
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(search_rows, range(self.threads)))
         return variants, reached
 
     def _moves(self, nodes: Nodes, tested: Indices) -> tuple[Indices, Vectors]:

@@ -46,9 +46,13 @@ def blend_rows(
     return Blended(Rows.joined([training.where(kept), *parts]), tuple(notes))
 
 
+def correction_weight(vendor_rows: int) -> float:
+    """The weight of a correction that no cap touches, where a vendor row weighs 1."""
+    return max(1, vendor_rows * _CORRECTION_SHARE)
+
+
 def local_weights(clusters: Indices, vendor_rows: int) -> Floats:
-    """The weight of each correction, where a vendor row weighs 1."""
     sizes = np.bincount(clusters)[clusters]
-    weights: Floats = np.minimum(1, CLUSTER_CAP / sizes) * max(1, vendor_rows * _CORRECTION_SHARE)
+    weights: Floats = np.minimum(1, CLUSTER_CAP / sizes) * correction_weight(vendor_rows)
     most = vendor_rows * LOCAL_SHARE / (1 - LOCAL_SHARE)
     return weights * (most / max(most, weights.sum()))

@@ -8,10 +8,14 @@ import lightgbm
 import numpy as np
 
 from vendor_kit.arrays import Floats, Vectors
+from vendor_kit.learning.model import Forest, Model
 from vendor_kit.learning.rows import Rows, batch_rows
 from vendor_kit.learning.settings import Learner, Recipe
 from vendor_kit.learning.trees import Booster
 from vendor_kit.progress import Progress, silent
+
+# Rows that a model is sure of have next to no curvature, so its first corrections would be huge.
+_ON_TOP = {"max_delta_step": 3.0}
 
 
 class _Stream(lightgbm.Sequence):
@@ -56,41 +60,44 @@ def parameters(learner: Learner, threads: int, seed: int) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Trainer:
-    learner: Learner
+    recipe: Recipe
     threads: int
     bins: lightgbm.Dataset
 
     @classmethod
-    def binned_like(cls, sample: Vectors, recipe: Recipe, threads: int) -> "Trainer":
-        settings = parameters(recipe.learner, threads, 0)
-        categorical = [recipe.columns.index(name) for name in recipe.categorical]
-        bins = lightgbm.Dataset(sample, params=settings, categorical_feature=categorical)
-        return cls(recipe.learner, threads, bins.construct())
+    def binned_like(cls, sample: Rows, recipe: Recipe, threads: int) -> "Trainer":
+        bins = lightgbm.Dataset(
+            sample.vectors(),
+            params=parameters(recipe.learner, threads, 0),
+            categorical_feature=recipe.categorical_places,
+        )
+        return cls(recipe, threads, bins.construct())
 
-    def dataset(
-        self, rows: Rows, weights: Floats | None = None, start: Floats | None = None
-    ) -> lightgbm.Dataset:
-        """`start` holds the margins that boosting goes on from."""
-        return lightgbm.Dataset(
+    def fit(
+        self,
+        rows: Rows,
+        trees: int,
+        rng: np.random.Generator,
+        weights: Floats | None = None,
+        start: Model | None = None,
+        levers: Mapping[str, Any] = {},
+        progress: Progress = silent,
+    ) -> Model:
+        """Boosting goes on from `start`, a model of one forest, if there is one."""
+        settings = parameters(self.recipe.learner, self.threads, 0)
+        dataset = lightgbm.Dataset(
             _Stream(rows),
             rows.labels,
             reference=self.bins,
             weight=weights,
-            init_score=start,
-            params=parameters(self.learner, self.threads, 0),
-        )
-
-    def fit(
-        self,
-        dataset: lightgbm.Dataset,
-        rng: np.random.Generator,
-        trees: int,
-        levers: Mapping[str, Any] = {},
-        progress: Progress = silent,
-    ) -> Booster:
-        settings = parameters(self.learner, self.threads, int(rng.integers(2**31)))
-        booster = lightgbm.Booster({**settings, **levers}, dataset)
+            init_score=rows.margins(start) if start else None,
+            params=settings,
+        ).construct()
+        settings = {**settings, **(_ON_TOP if start else {}), **levers}
+        booster = lightgbm.Booster({**settings, "seed": int(rng.integers(2**31))}, dataset)
         for tree in range(trees):
             booster.update()
             progress("Training", tree + 1, trees)
-        return Booster.parse(booster.model_to_string())
+        before = start.forests[0].boosters if start else ()
+        forest = Forest((*before, Booster.parse(booster.model_to_string())))
+        return Model(self.recipe.columns, (forest,))

@@ -33,8 +33,7 @@ class Material:
     @cached_property
     def reference(self) -> Rows:
         """A fixed sample of the training rows, in memory."""
-        sample = self.training.sample(_REFERENCE_PER_CLASS, np.random.default_rng(0))
-        return Rows.of(sample.vectors(), sample.labels)
+        return self.training.sample(_REFERENCE_PER_CLASS, np.random.default_rng(0)).in_memory()
 
     @cached_property
     def benign(self) -> Vectors:

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,11 @@ def batch_rows(width: int) -> int:
     return max(1, _BATCH_BYTES // (4 * width))
 
 
+def _slices(vectors: Vectors) -> Iterator[Vectors]:
+    step = batch_rows(vectors.shape[1])
+    return (vectors[start : start + step] for start in range(0, len(vectors), step))
+
+
 @dataclass(frozen=True)
 class Rows:
     """Labels and digests are at hand; each call of `batches` reads the vectors again, in order."""
@@ -36,13 +42,8 @@ class Rows:
 
     @classmethod
     def of(cls, vectors: Vectors, labels: Labels) -> "Rows":
-        step = batch_rows(vectors.shape[1])
-        return cls(
-            vectors.shape[1],
-            labels.astype(np.int8),
-            vector_digests(vectors),
-            lambda: (vectors[start : start + step] for start in range(0, len(vectors), step)),
-        )
+        digests = vector_digests(vectors)
+        return cls(vectors.shape[1], labels.astype(np.int8), digests, partial(_slices, vectors))
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -87,13 +88,11 @@ class Rows:
             start += len(batch)
         return whole
 
-    def forest_margins(self, model: Model) -> Floats:
-        none = np.empty((0, len(model.forests)))
-        return np.concatenate([none, *map(model.forest_margins, self.batches())])
+    def in_memory(self) -> "Rows":
+        return replace(self, batches=partial(_slices, self.vectors()))
 
     def margins(self, model: Model) -> Floats:
-        highest: Floats = self.forest_margins(model).max(axis=1)
-        return highest
+        return np.concatenate([np.empty(0), *map(model.margins, self.batches())])
 
     def flags(self, model: Model) -> Flags:
         return model.verdicts(self.margins(model))

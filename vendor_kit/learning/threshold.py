@@ -1,14 +1,19 @@
 """Where to cut a model's scores. Only calibration rows come here."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit, log_ndtr
 
-from vendor_kit.arrays import Flags, Floats, Labels
+from vendor_kit.arrays import Floats, Labels
+from vendor_kit.learning.model import Model
+from vendor_kit.learning.rows import Rows
 from vendor_kit.measures.gate import Margins
 from vendor_kit.measures.statistics import CRITICAL_Z, tango_z
 
 _NEAR = (0.5, 1.5)  # a candidate's false-positive rate, as a multiple of the target
 _STEPS = 41
+_BLUR = 0.3  # raw units
 
 
 def quantile_cut(benign: Floats, fpr: float) -> float:
@@ -23,21 +28,33 @@ def as_score(cut: float) -> float:
     return float(np.clip(expit(cut), 1e-12, 1 - 1e-12))
 
 
+def at_rate(model: Model, calibration: Rows, fpr: float) -> Model:
+    """The model, with the threshold that flags this share of the benign calibration rows."""
+    benign = calibration.where(calibration.labels == 0).margins(model)
+    return replace(model, threshold=as_score(quantile_cut(benign, fpr)))
+
+
 def candidate_cut(
-    margins: Floats, base_flags: Flags, labels: Labels, fpr: float, allowed: Margins
+    margins: Floats, base: Floats, labels: Labels, holdout: Labels, fpr: float, allowed: Margins
 ) -> tuple[float, float]:
-    """The raw cut near the quantile most likely to pass both classes' tests, and that chance."""
-    cuts = np.unique(
-        [quantile_cut(margins[labels == 0], fpr * k) for k in np.linspace(*_NEAR, _STEPS)]
-    )
+    """The raw cut near the quantile most likely to pass both classes' tests, and that chance.
+
+    `base` holds the base's margins less its threshold. Of the `holdout`, only the size counts.
+    """
+    cuts = np.linspace(*(quantile_cut(margins[labels == 0], fpr * k) for k in _NEAR), _STEPS)
     log_chance = np.zeros(len(cuts))
     for _, label, margin in allowed.by_class():
-        members = labels == label
-        base_wrong = base_flags[members] != label
-        wrong = (margins[members] >= cuts[:, None]) != label
-        worse, better = (wrong & ~base_wrong).sum(axis=1), (~wrong & base_wrong).sum(axis=1)
-        z = tango_z(worse, better, len(base_wrong), margin)
-        # Both this estimate and the holdout's z are noisy, each by about 1.
-        log_chance += log_ndtr((-CRITICAL_Z - z) / np.sqrt(2))
+        wrong_way = 1 - 2 * label
+        before = wrong_way * base[labels == label]
+        after = wrong_way * (margins[labels == label] - cuts[:, None])
+        differing = ((after > 0) != (before > 0)).sum(axis=1)
+        # Rows near a cut count in part, or the best cut would be the luckiest.
+        rise = (expit(after / _BLUR) - expit(before / _BLUR)).sum(axis=1)
+        differing = np.maximum(differing, np.abs(rise))
+        size = (holdout == label).sum()
+        scale = size / len(before)
+        z = tango_z(scale * (differing + rise) / 2, scale * (differing - rise) / 2, size, margin)
+        # The holdout's z is noisy by 1, and this forecast of it by the root of the scale.
+        log_chance += log_ndtr((-CRITICAL_Z - z) / np.sqrt(1 + scale))
     best = int(log_chance.argmax())
     return float(cuts[best]), float(np.exp(log_chance[best]))
