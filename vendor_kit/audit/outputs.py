@@ -7,8 +7,12 @@ from vendor_kit.errors import InsituError
 
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
-    if output.is_dir() or not output.parent.is_dir():
+    """An input that is a folder keeps all that lies under it from being replaced."""
+    if not output.parent.is_dir() or (output.exists() and not output.is_file()):
         raise InsituError(f"Cannot write {output}.", "Name a file in a folder that exists.")
     target = output.resolve()
-    if any(target == path.resolve() for path in inputs):
-        raise InsituError(f"{output} is also an input.", "Give the output another name.")
+    for path in inputs:
+        if target == path.resolve():
+            raise InsituError(f"{output} is also an input.", "Give the output another name.")
+        if path.resolve() in target.parents and target.exists():
+            raise InsituError(f"{output} belongs to {path}.", "Write it to another folder.")

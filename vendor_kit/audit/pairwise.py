@@ -20,3 +20,8 @@ def mean_of_pairs(matrix: Floats) -> float | None:
     pairs = matrix[np.triu_indices(len(matrix), 1)]
     pairs = pairs[~np.isnan(pairs)]
     return float(pairs.mean()) if len(pairs) else None
+
+
+def as_cells(matrix: Floats) -> list[list[float | None]]:
+    """For JSON, which has no NaN."""
+    return [[cell if cell == cell else None for cell in row] for row in matrix.tolist()]

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from vendor_kit.audit.simulation.cohorts import Cohort, Sharing
+from vendor_kit.audit.sharing import Sharing
+from vendor_kit.audit.simulation.cohorts import Cohort
 from vendor_kit.audit.simulation.goals import goals
 from vendor_kit.audit.simulation.results import Simulation
+from vendor_kit.cli.shares import percent
 from vendor_kit.cli.terminal import print_table, say
 
 _MET = {True: "met", False: "MISSED", None: ""}
@@ -28,7 +30,7 @@ def print_simulation(result: Simulation) -> None:
         print_table(
             ("  attack", "found for", "evasions", "still pass"),
             (
-                (f"  {a.label}", _share(a.succeeded), a.evasions, a.transferred or "too few")
+                (f"  {a.label}", percent(a.succeeded), a.evasions, a.transferred or "too few")
                 for a in scenario.attacks
             ),
         )
@@ -65,8 +67,4 @@ def _print_cohorts(heading: str, cohorts: Sequence[Cohort]) -> None:
 
 
 def _shared(sharing: Sharing) -> str:
-    return f"{_share(sharing.mistakes)} / {_share(sharing.gain)}"
-
-
-def _share(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.0%}"
+    return f"{percent(sharing.mistakes)} / {percent(sharing.gain)}"

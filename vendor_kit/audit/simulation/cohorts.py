@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from statistics import fmean
 
 import numpy as np
 
 from vendor_kit.arrays import Flags
-from vendor_kit.audit.pairwise import dice_matrix, mean_of_pairs
+from vendor_kit.audit.pairwise import as_cells, dice_matrix, mean_of_pairs
+from vendor_kit.audit.sharing import Sharing
 from vendor_kit.audit.simulation.experiment import Experiment, SimulatedSite
 from vendor_kit.audit.simulation.pooling import Pooled, Tally
 from vendor_kit.learning.blend_names import Blend
@@ -19,25 +19,6 @@ from vendor_kit.records import Record
 HARDENED, UNHARDENED, SEED_ONLY = "with hardening", "without hardening", "with a new seed alone"
 _SHARES = (0, 1 / 8, 1 / 4, 1 / 2, 1)  # of the corrections that a site could make
 _MOST_REPEATS = 4  # sites for each point of the curve and for each blend
-
-
-class Sharing(Record):
-    """Means over pairs of models. All but `gain` are Dice overlaps."""
-
-    mistakes: float | None
-    misses: float | None
-    false_positives: float | None
-    features: float | None
-    gain: float
-
-    @classmethod
-    def of(cls, pairs: Sequence[Diversity]) -> "Sharing":
-        def mean(name: str) -> float | None:
-            found = [dice for pair in pairs if (dice := getattr(pair, name).dice) is not None]
-            return fmean(found) if found else None
-
-        overlaps = {name: mean(name) for name in cls.model_fields if name != "gain"}
-        return cls.model_validate({**overlaps, "gain": fmean(pair.shared_gain for pair in pairs)})
 
 
 class Cohort(Record):
@@ -62,7 +43,7 @@ class Pairwise(Record):
     """Dice overlap of mistakes on the holdout. The base comes first, then each site."""
 
     name: str
-    dice: tuple[tuple[float | None, ...], ...]
+    dice: list[list[float | None]]
     mean_between_sites: float | None
 
 
@@ -148,7 +129,6 @@ def pairwise(experiment: Experiment) -> list[Pairwise]:
     for name, sites in compared_fleets(experiment).items():
         flags = np.array([material.base_holdout_flags, *(site.holdout_flags for site in sites)])
         dice = dice_matrix(flags != material.holdout.labels)
-        cells = tuple(tuple(None if np.isnan(cell) else cell for cell in row) for row in dice)
         mean = mean_of_pairs(dice[1:, 1:])
-        matrices.append(Pairwise(name=name, dice=cells, mean_between_sites=mean))
+        matrices.append(Pairwise(name=name, dice=as_cells(dice), mean_between_sites=mean))
     return matrices

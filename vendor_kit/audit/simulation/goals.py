@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from vendor_kit.audit.sharing import MOST_FROM_BASE
 from vendor_kit.audit.simulation.pooling import Pooled
 from vendor_kit.audit.simulation.results import Simulation
 from vendor_kit.audit.simulation.transfer import Source
@@ -10,7 +11,6 @@ _PASSING = 0.9
 _EXTRA_MISSED = 0.01
 _STILL_FLAGGED = 0.04
 _FEWEST_FALSE_ALARMS = 25  # with fewer, a single one is past the goal
-_FROM_BASE = 0.25
 _FROM_SITE = 0.5
 
 
@@ -47,7 +47,7 @@ def goals(result: Simulation) -> list[Goal]:
         _at_most(
             "Evasions of the base that pass a site, worst attack",
             result.against_hardened(Source.BASE).worst(),
-            _FROM_BASE,
+            MOST_FROM_BASE,
         ),
         _at_most(
             "Bare evasions of one site that pass another, worst attack",

@@ -1,0 +1,93 @@
+"""What is wrong at a site, and what the vendor can do about it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from vendor_kit.audit.fleet.results import Concern, Figures, Finding, Limits, Nearest
+from vendor_kit.audit.report import SiteReport, head_number
+
+_RETRAIN = "Ask the site to run `insitu retrain` and approve the result."
+_REKEY = "Ask the site to run `insitu retrain --rekey` and approve the result."
+
+
+def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[Finding]:
+    log = report.audit_log
+    if lost_head:
+        yield Finding(
+            concern=Concern.LOG,
+            reason=f"Its audit log has gone backwards: it ends at entry {head_number(log.head)},"
+            f" and no longer has entry {head_number(lost_head)}, an earlier report.",
+            remedy="Ask whether a backup was restored or the site was copied. If neither, treat it"
+            f" as a breach. The lost head is `{lost_head}`.",
+        )
+    if not log.intact:
+        yield Finding(
+            concern=Concern.LOG,
+            reason="Its audit log has been edited.",
+            remedy="Ask the site to run `insitu log verify`.",
+        )
+
+
+def weaknesses(report: SiteReport, figures: Figures, limits: Limits) -> Iterator[Finding]:
+    for what, found, most in (
+        ("misses {:.1%} of holdout malware", figures.efficacy.missed, limits.missed),
+        ("flags {:.1%} of benign files", figures.efficacy.false_positives, limits.false_positives),
+    ):
+        if found.rate is not None and most is not None and found.rate > most:
+            reason = f"It {what.format(found.rate)}; the limit is {most:.1%}."
+            yield Finding(concern=Concern.WEAK, reason=reason, remedy=_RETRAIN)
+    # The worst of several attacks errs upwards, so the whole interval must be past the limit.
+    passing = figures.transfer
+    if passing and passing.low > limits.transfer and not _runs_the_base(report):
+        yield Finding(
+            concern=Concern.WEAK,
+            reason=f"{passing.rate:.0%} of the base's evasions pass it under the worst attack;"
+            f" the goal is {limits.transfer:.0%}.",
+            remedy=f"{_REKEY} If most sites show this, the kit needs more hardening.",
+        )
+
+
+def likenesses(
+    report: SiteReport, figures: Figures | None, nearest: Nearest | None, limits: Limits
+) -> Iterator[Finding]:
+    with_base = figures.shared_with_base.mistakes if figures else None
+    if _runs_the_base(report):
+        reason = "It runs the base, so every evasion of the base passes it."
+        yield Finding(concern=Concern.ALIKE, reason=reason, remedy=_next_step(report))
+    elif nearest and nearest.overlap >= limits.alike:
+        reason = f"It shares {nearest.overlap:.0%} of its mistakes with {nearest.site}."
+        remedy = f"One may be a copy of the other. {_REKEY}"
+        yield Finding(concern=Concern.ALIKE, reason=reason, remedy=remedy)
+    elif with_base and with_base >= limits.alike:
+        reason = f"It shares {with_base:.0%} of its mistakes with the base."
+        yield Finding(concern=Concern.ALIKE, reason=reason, remedy=_REKEY)
+
+
+def staleness(report: SiteReport, limits: Limits, now: datetime) -> Iterator[Finding]:
+    def stale(reason: str, remedy: str) -> Finding:
+        return Finding(concern=Concern.STALE, reason=reason, remedy=remedy)
+
+    report_age, model_age = (now - report.created).days, report.created - report.model.created
+    if report_age > limits.stale_days:
+        yield stale(f"Its report is {report_age} days old.", "Ask the site for a new report.")
+    elif report_age < -1:
+        yield stale(f"Its report is dated {report.created:%F}.", "Ask the site to check its clock.")
+    if report.model.kit_version != report.kit.version:
+        reason = f"Its model is still from kit version {report.model.kit_version}."
+        yield stale(reason, _next_step(report))
+    elif model_age.days > limits.stale_days:
+        yield stale(
+            f"Its model was {model_age.days} days old when it reported.", _next_step(report)
+        )
+
+
+def _runs_the_base(report: SiteReport) -> bool:
+    return report.model.is_base and report.model.kit_version == report.kit.version
+
+
+def _next_step(report: SiteReport) -> str:
+    if report.activity.awaiting_approval:
+        return "A model awaits approval there: ask the site to review it."
+    if failures := report.activity.failures_in_a_row:
+        return f"Retrains there fail the gate ({failures} in a row): ask what `insitu show` says."
+    return _RETRAIN

@@ -1,0 +1,38 @@
+"""Compare sites by the holdout rows that they get wrong."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from vendor_kit.audit.fleet.intake import wrong_flags
+from vendor_kit.audit.fleet.results import Nearest, Together
+from vendor_kit.audit.pairwise import as_cells, dice_matrix, mean_of_pairs
+from vendor_kit.learning.material import Material
+from vendor_kit.measures.statistics import Rate
+
+
+def compare(
+    wrong_rows: Mapping[str, Sequence[int]], material: Material
+) -> tuple[Together, dict[str, Nearest]]:
+    """Sites are given by name. Also returns the site that each is most like."""
+    names, malicious = tuple(wrong_rows), material.holdout.labels == 1
+    wrong = np.array([wrong_flags(rows, len(malicious)) for rows in wrong_rows.values()])
+    caught = ~wrong[:, malicious & ~material.base_holdout_flags]
+    dice = dice_matrix(wrong).round(4)
+    together = Together(
+        sites=names,
+        dice=as_cells(dice),
+        mean_overlap=mean_of_pairs(dice),
+        base_misses_caught=Rate.of(caught.any(axis=0)),
+        base_misses_caught_by_one=float(caught.mean()) if caught.size else None,
+        missed_by_all=Rate.of(wrong.all(axis=0)[malicious]),
+        flagged_by_any=Rate.of(wrong.any(axis=0)[~malicious]),
+    )
+    others = np.nan_to_num(dice, nan=-1)
+    np.fill_diagonal(others, -1)
+    nearest = {
+        name: Nearest(site=names[row.argmax()], overlap=row.max())
+        for name, row in zip(names, others, strict=True)
+        if row.max() >= 0
+    }
+    return together, nearest

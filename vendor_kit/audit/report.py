@@ -1,0 +1,108 @@
+"""All that a site tells its vendor. Anyone can sign one, so every field is bounded."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from vendor_kit.audit.sharing import Sharing
+from vendor_kit.measures.statistics import Rate
+from vendor_kit.records import Record
+
+MOST_EARLIER_HEADS = 50
+
+Number = Annotated[int, Field(ge=0, lt=2**63)]
+Words = Annotated[str, Field(max_length=100)]
+LogHead = Annotated[str, Field(pattern=r"^[0-9]{1,19}:[0-9a-f]{0,64}$")]
+
+
+class Count(Record):
+    count: Number
+    total: Number
+
+    @model_validator(mode="after")
+    def _within_total(self) -> Self:
+        if self.count > self.total:
+            raise ValueError("the count is over the total")
+        return self
+
+    @classmethod
+    def of(cls, rate: Rate) -> Self:
+        return cls(count=rate.count, total=rate.total)
+
+    def as_rate(self) -> Rate:
+        return Rate.counted(self.count, self.total)
+
+    def __str__(self) -> str:
+        return f"{self.count} of {self.total}"
+
+
+class InstalledKit(Record):
+    lineage: str
+    version: int
+    digest: Words
+
+
+class AuditLog(Record):
+    head: LogHead  # the entry for this report
+    intact: bool
+    # Each report vouches for those before it, so a log that was cut shows even once it has regrown.
+    heads_of_earlier_reports: tuple[LogHead, ...] = Field(max_length=MOST_EARLIER_HEADS)
+
+
+class ActiveModel(Record):
+    number: Number
+    is_base: bool
+    kit_version: int
+    created: AwareDatetime
+
+
+class Activity(Record):
+    files_known: Number
+    benign_corrections: Number
+    malicious_corrections: Number
+    candidates_passed: Count  # of this kit's
+    failures_in_a_row: Number
+    awaiting_approval: Number
+
+
+class HeldOutCorrections(Record):
+    """The base's errors on corrected files that the active model was not trained on."""
+
+    false_positives_fixed: Count
+    misses_fixed: Count
+
+
+class Evasion(Record):
+    attack: Words
+    depth: float = Field(ge=0, le=100)
+    still_pass: Count
+
+    def __str__(self) -> str:
+        return f"{self.attack}, depth {self.depth:g}: {self.still_pass} still pass"
+
+
+class OnHoldout(Record):
+    """The active model on the whole of the installed kit's holdout."""
+
+    missed: Count
+    false_positives: Count
+    shared_with_base: Sharing
+    evasions_of_base: tuple[Evasion, ...] = Field(max_length=100)
+    wrong_rows: tuple[Number, ...] | None  # only with --with-overlap
+
+
+class SiteReport(Record):
+    format: Literal[1] = 1
+    site: Words
+    created: AwareDatetime
+    insitu_version: Words
+    kit: InstalledKit
+    audit_log: AuditLog
+    model: ActiveModel
+    activity: Activity
+    held_out_corrections: HeldOutCorrections | None  # None for a base
+    vendor_holdout: OnHoldout | None  # None if the kit has no rows that the model can score
+
+
+def head_number(head: str) -> int:
+    return int(head.partition(":")[0])

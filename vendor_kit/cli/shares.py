@@ -1,0 +1,5 @@
+"""Shares that may be unknown, in words."""
+
+
+def percent(share: float | None, places: int = 0) -> str:
+    return "n/a" if share is None else f"{share:.{places}%}"
