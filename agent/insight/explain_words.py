@@ -44,6 +44,7 @@ _NUMBERS = {
     "strings.mean_length": "mean length of strings",
     "strings.entropy": "entropy of strings",
     "header.number_of_rvas_and_sizes": "number of data directories",
+    "header.number_of_sections": "number of sections in the header",
     "header.number_of_symbols": "number of COFF symbols",
     "section.count": "number of sections",
     "section.empty_count": "sections with no raw data",
@@ -113,7 +114,7 @@ def in_words(column: str, value: float) -> str:
         return f"{column}: {_number(value)}"
     family, _, last = column.rpartition(".")
     if family in _HASHED:
-        return f"{_HASHED[family]}, hash bucket {last}: {_number(value) if value else 'empty'}"
+        return f"{_HASHED[family]}, hash bucket {last}: {'in use' if value else 'empty'}"
     if last.isdecimal():
         return _numbered(family, int(last), value)
     return _named(column, value) or _in_family(family, last, value)

@@ -27,6 +27,7 @@ class Installed:
     version: int
     signer: str
     new_signer: bool
+    has_rows: bool  # without them there is no retraining
     base: int
     active: int
     corrections: int  # that can be trained on
@@ -146,6 +147,7 @@ def _installed(
             version=kit.manifest.version,
             signer=fingerprint(kit.signer),
             new_signer=new_signer,
+            has_rows=kit.has_rows,
             base=base,
             active=models.active_number(connection),
             corrections=sum(count for _, count in layouts),

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import time
-from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, select
 
@@ -13,6 +13,8 @@ from agent.store.schema import audit_log
 from agent.store.system_log import Head, announce
 
 _LAST = select(audit_log.c.number, audit_log.c.digest).order_by(audit_log.c.number.desc()).limit(1)
+# A transaction's last head vouches for its other entries, so that one alone is announced.
+_unannounced: WeakKeyDictionary[Connection, Head] = WeakKeyDictionary()
 
 
 def head(connection: Connection) -> Head:
@@ -34,6 +36,8 @@ def append(connection: Connection, actor: str, action: str, **detail: object) ->
     connection.execute(
         audit_log.insert(), dict(zip(audit_log.c.keys(), (*entry, new.digest), strict=True))
     )
-    # Any sooner, and a change that was rolled back would look like a removed tail.
-    home = Path(str(connection.engine.url.database)).parent
-    after_commit(connection, partial(announce, home, new))
+    if connection not in _unannounced:
+        home = Path(str(connection.engine.url.database)).parent
+        # Any sooner, and a change that was rolled back would look like a removed tail.
+        after_commit(connection, lambda: announce(home, _unannounced.pop(connection)))
+    _unannounced[connection] = new

@@ -40,6 +40,7 @@ class Verification:
     entries: int
     head: str
     heads_checked: int
+    vouched_up_to: int  # the last entry that a given head agrees with
     faults: list[Fault]  # the first hundred
 
 
@@ -62,6 +63,10 @@ def entries(
                 f"Entry {row.number} of the log cannot be read.", "Run `insitu log verify`."
             ) from error
         yield Entry(row.number, at, row.actor, row.action, detail, row.digest)
+
+
+def actions(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(audit_log.c.action).distinct().order_by("action")))
 
 
 def verify(connection: Connection, witnessed: Iterable[Head] = ()) -> Verification:
@@ -88,7 +93,7 @@ def verify(connection: Connection, witnessed: Iterable[Head] = ()) -> Verificati
         faults.append(Fault(last.number + 1, f"{span} removed from the end."))
     elif not count:
         faults.append(Fault(1, "Every entry was removed."))
-    return Verification(not faults, count, str(last), checked, faults)
+    return Verification(not faults, count, str(last), checked, agreed, faults)
 
 
 def _broken_link(before: Head, row: Row[Any]) -> Iterator[Fault]:

@@ -15,7 +15,8 @@ from sqlalchemy import Connection
 
 from agent.store import audit
 from agent.store.database import Database
-from agent.store.site import DATABASE, SETTINGS, Site
+from agent.store.settings import SETTINGS
+from agent.store.site import DATABASE, Site
 from agent.upkeep import archive
 from agent.upkeep.integrity import check_database, stored_files
 from vendor_kit.errors import InsituError
@@ -28,7 +29,7 @@ class BackedUp:
     backup: str
     size: int
     log_head: str
-    left_out: list[str]  # why, for each damaged kit or model that is no longer in use
+    left_out: list[str]  # why, for each damaged secret, kit or model that is no longer in use
 
 
 def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent) -> BackedUp:
@@ -36,6 +37,7 @@ def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent
     _check_output(site, output, replace)
     # Beside the output, since the site's own disk may be the reason for the backup.
     with tempfile.TemporaryDirectory(prefix=".backing-up-", dir=output.parent) as scratch:
+        _require_private(Path(scratch))
         progress("Copying the database", 0, None)
         copy = Path(scratch, DATABASE)
         with site.database.reading() as connection:
@@ -46,13 +48,18 @@ def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent
             stored = stored_files(site, connection)
         if fatal := [file.fault for file in stored if file.fault and file.in_use]:
             raise fatal[0]
+        left_out = [file.fault.cause for file in stored if file.fault]
+        if left_out and output.exists():
+            raise InsituError(
+                f"{left_out[0]} {output} may hold the last whole copy.",
+                "Choose another name, or mend the site as `insitu doctor` says.",
+            )
         # Kits, models and keys never change, and each is written before the row that needs it.
         whole = {file.path for file in stored if not file.fault}
-        paths = [*site.home.glob(SETTINGS), *site.home.glob("keys/[!.]*"), *sorted(whole)]
+        paths = [*site.home.glob(SETTINGS), *sorted(whole)]
         sources = {DATABASE: copy} | {str(path.relative_to(site.home)): path for path in paths}
         with atomic_writer(output, private=True) as stream:
             _write(stream, sources, head, progress)
-    left_out = [file.fault.cause for file in stored if file.fault]
     return BackedUp(str(output), output.stat().st_size, head, left_out)
 
 
@@ -65,6 +72,27 @@ def _check_output(site: Site, output: Path, replace: bool) -> None:
         raise InsituError(f"{output} is not a regular file.", "Name a file.")
     if output.exists() and not replace:
         raise InsituError(f"{output} exists.", "Choose another name, or give --replace.")
+
+
+def _require_private(scratch: Path) -> None:
+    """FAT and some network shares ignore the mode that a file is made with."""
+    if scratch.stat().st_mode & 0o077:
+        raise InsituError(
+            f"The file system of {scratch.parent} would let other users read the site's secrets.",
+            "Mount it with umask=077, or write the backup elsewhere.",
+        )
+
+
+def _open_source(path: Path) -> BinaryIO:
+    """Root must not follow a link that the site's owner has made."""
+    if not path.is_symlink():
+        return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb")
+    if path.lstat().st_uid not in (0, os.geteuid()):
+        raise InsituError(
+            f"{path} is a link that another user has made.",
+            "Put the file itself there, or make the backup as the site's owner.",
+        )
+    return path.open("rb")
 
 
 def _copy_database(connection: Connection, target: Path) -> None:
@@ -85,8 +113,7 @@ def _write(stream: BinaryIO, sources: dict[str, Path], head: str, progress: Prog
     with zipfile.ZipFile(stream, "w") as target:
         for done, (name, path) in enumerate(sources.items()):
             progress("Writing the backup", done, len(sources))
-            # Root must not follow a link that the site's owner has made.
-            with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as source:
+            with _open_source(path) as source:
                 members.append(archive.add_member(target, name, source))
         manifest = archive.BackupManifest(
             created=datetime.now(UTC).replace(microsecond=0),

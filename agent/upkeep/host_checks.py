@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, requires, version
 from pathlib import Path
 from re import match
+from shlex import quote
 
 from agent.store import system_log
 from vendor_kit.errors import InsituError
@@ -80,7 +81,7 @@ def permissions(home: Path) -> str:
     if status.st_mode & 0o077:
         raise InsituError(
             f"{home} holds secrets, and has mode {stat.S_IMODE(status.st_mode):04o}.",
-            f"Run `chmod 700 {home}`.",
+            f"Run `chmod 700 {quote(str(home))}`.",
         )
     for path in _site_files(home):
         try:
@@ -92,15 +93,15 @@ def permissions(home: Path) -> str:
         if own.st_uid != status.st_uid and (written or not own.st_mode & stat.S_IROTH):
             raise InsituError(
                 f"{path} does not belong to the site's owner, so the daemon cannot use it.",
-                f"Run `chown -R --reference={home} {home}`.",
+                f"Run `chown -R --reference={quote(str(home))} {quote(str(home))}`.",
             )
         needed = 0o700 if path.is_dir() else 0o600 if written else 0o400
         if own.st_mode & needed != needed:
             raise InsituError(
-                f"{path} is closed to its own owner.", f"Run `chmod {needed:o} {path}`."
+                f"{path} is closed to its own owner.", f"Run `chmod {needed:o} {quote(str(path))}`."
             )
         if path.parent.name == "keys" and own.st_mode & 0o077:
-            raise InsituError(f"{path} is not private.", f"Run `chmod 600 {path}`.")
+            raise InsituError(f"{path} is not private.", f"Run `chmod 600 {quote(str(path))}`.")
     return f"private to user {status.st_uid}"
 
 

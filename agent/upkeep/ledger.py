@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import NoResultFound
 
 from agent.labels.logbook import digest_of, logged_facts
 from agent.store import audit_reading, corrections, kits, models
 from agent.store.audit_reading import MOST_FAULTS, Entry, Fault, Verification
 from agent.store.corrections import LIVE, Correction, State
+from agent.store.schema import tokens
 from agent.store.system_log import Head
 from vendor_kit.kit.keys import fingerprint
 
@@ -20,11 +22,13 @@ def verify_log(connection: Connection, witnessed: Iterable[Head] = ()) -> Verifi
     result = audit_reading.verify(connection, witnessed)
     if not result.intact:
         return result
-    found = chain(_correction_faults(connection), _model_faults(connection))
+    found = chain(
+        _correction_faults(connection), _model_faults(connection), _token_faults(connection)
+    )
     try:
         faults = list(islice(found, MOST_FAULTS))
-    except (KeyError, IndexError, TypeError, ValueError):
-        faults = [Fault(None, "The log or a table holds something that insitu never writes.")]
+    except (LookupError, NoResultFound, TypeError, ValueError):
+        faults = [Fault(None, "The log or a table is in a state that insitu never leaves it in.")]
     return replace(result, intact=not faults, faults=faults)
 
 
@@ -60,6 +64,7 @@ def _correction_faults(connection: Connection) -> Iterator[Fault]:
         for entry in _logged(connection, "withdrawal", "settlement")
         for number in _ids(entry.detail)
     }
+    last_word = {key: number for number, said in stored.items() for key in _spoken_of(said)}
     for number, said in stored.items():
         name = f"Correction {number}, of {said.digest},"
         if number in unlogged:
@@ -70,6 +75,14 @@ def _correction_faults(connection: Connection) -> Iterator[Fault]:
             yield Fault(None, f"{name} was ended in the log, yet stands.")
         elif said.state in (State.WITHDRAWN, State.OVERRULED) and number not in ended:
             yield Fault(None, f"{name} was ended, but not in the log.")
+        elif said.state == State.SUPERSEDED and all(
+            last_word[key] == number for key in _spoken_of(said)
+        ):
+            yield Fault(None, f"{name} is marked as replaced, but nothing replaced it.")
+
+
+def _spoken_of(said: Correction) -> list[tuple[str, str]]:
+    return [(said.author, name) for name in (said.digest, said.sha256) if name]
 
 
 def _model_faults(connection: Connection) -> Iterator[Fault]:
@@ -89,3 +102,13 @@ def _model_faults(connection: Connection) -> Iterator[Fault]:
     trusted = {"digest": kit.digest, "signer": fingerprint(kit.signer), "version": kit.version}
     if not installs or not trusted.items() <= installs[-1].detail.items():
         yield Fault(None, "The current kit or its trusted key is not as the log recorded it.")
+
+
+def _token_faults(connection: Connection) -> Iterator[Fault]:
+    granted = {
+        entry.detail["name"]: entry.detail.get("role")  # a revocation has none
+        for entry in _logged(connection, "token", "revocation")
+    }
+    for token in connection.execute(select(tokens).where(tokens.c.revoked_at.is_(None))):
+        if granted.get(token.name) != token.role:
+            yield Fault(None, f"The token {token.name} is valid, but not as the log recorded it.")

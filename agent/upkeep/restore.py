@@ -4,14 +4,19 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sqlalchemy import select
+
+from agent.daemon import tokens
 from agent.retraining.install import SET_ASIDE, require_own_folder
-from agent.store import audit, models
-from agent.store.site import DATABASE, FOLDERS, SETTINGS, Site
+from agent.store import audit, models, schema
+from agent.store.database import Database, StorageError
+from agent.store.settings import SETTINGS
+from agent.store.site import DATABASE, FOLDERS, Site
 from agent.upkeep.archive import Backup, open_backup
 from agent.upkeep.integrity import check_database, stored_files
 from agent.upkeep.ledger import verify_log
@@ -31,6 +36,7 @@ class Restored:
     log_head: str  # the backup's
     log_intact: bool
     replaced_site: str | None  # the folder that now holds it
+    tokens: list[str]  # that are valid
 
 
 def restore(
@@ -48,10 +54,34 @@ def restore(
         model, log_intact = _prove(staged)
         aside = _swap(staged, home)
     manifest = backup.manifest
-    with Site.open(home) as site, site.database.writing() as connection:
-        taken = manifest.created.isoformat()
-        audit.append(connection, actor, "restore", backup_head=manifest.log_head, taken=taken)
-    return Restored(str(home), manifest.created, model, manifest.log_head, log_intact, aside)
+    head, taken = manifest.log_head, manifest.created
+    with Site.open(home) as site:
+        with site.database.writing() as connection:
+            audit.append(connection, actor, "restore", backup_head=head, taken=taken.isoformat())
+        valid = _valid_tokens(site.database)
+        for name in _ended_since(valid, aside):
+            tokens.revoke(site.database, name, actor)
+            del valid[name]
+    return Restored(str(home), taken, model, head, log_intact, aside, sorted(valid))
+
+
+def _valid_tokens(database: Database) -> dict[str, str]:
+    """The digest of each, by name."""
+    table = schema.tokens
+    with database.reading() as connection:
+        rows = connection.execute(select(table).where(table.c.revoked_at.is_(None)))
+        return {row.name: row.digest for row in rows}
+
+
+def _ended_since(valid: dict[str, str], aside: str | None) -> list[str]:
+    """A restore must not bring back a token that the replaced site had revoked."""
+    if valid and aside and (path := Path(aside, DATABASE)).exists():
+        with suppress(StorageError), closing(Database(path)) as replaced:
+            still = _valid_tokens(replaced)
+            with replaced.reading() as connection:
+                known = set(connection.scalars(select(schema.tokens.c.name)))
+            return [name for name in valid if name in known and still.get(name) != valid[name]]
+    return []
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 """Checks of a site's contents. Each says what it found, or raises what is wrong."""
 
 import os
+import pwd
+import subprocess
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
+from agent.daemon.cron import parse_cron
+from agent.daemon.options import Options
+from agent.daemon.places import places_of
 from agent.retraining.inputs import installed_kit
 from agent.retraining.install import check_host
 from agent.scanning.judge import Judge
@@ -17,7 +20,7 @@ from agent.upkeep.host_checks import Caution
 from agent.upkeep.integrity import StoredFile
 from agent.upkeep.ledger import verify_log
 from vendor_kit.errors import InsituError
-from vendor_kit.kit.keys import fingerprint, read_private_key
+from vendor_kit.kit.keys import fingerprint
 
 
 def settings(home: Path) -> str:
@@ -26,8 +29,6 @@ def settings(home: Path) -> str:
 
 
 def service(home: Path) -> str:
-    from agent.daemon.cron import parse_cron
-
     chosen = site_settings(home)
     if chosen.schedule.cron:
         parse_cron(chosen.schedule.cron)
@@ -37,12 +38,29 @@ def service(home: Path) -> str:
         chosen.api.certificate,
         chosen.api.key,
     ):
-        if path and not os.access(home / path, os.R_OK):
+        if path and not _owner_can_read(home, home / path):
             raise InsituError(
-                f"site.toml names {home / path}, which is missing or unreadable.",
+                f"site.toml names {home / path}, which is missing, or closed to the site's owner.",
                 "Correct the setting, or let the site's owner read that path.",
             )
-    return "the schedule parses, and every named path can be read"
+    with Site(home) as site:
+        places_of(site, Options(None, None, (), None))
+    return "the schedule, addresses and paths in site.toml can be used"
+
+
+def _owner_can_read(home: Path, path: Path) -> bool:
+    """The daemon runs as the owner, and root's own rights say nothing about that."""
+    owner = home.stat()
+    if os.geteuid() != 0 or owner.st_uid == 0:
+        return os.access(path, os.R_OK)
+    try:
+        account = pwd.getpwuid(owner.st_uid)
+        groups = os.getgrouplist(account.pw_name, account.pw_gid)
+    except KeyError:
+        groups = []
+    test = ["test", "-r", path.absolute()]
+    asked = subprocess.run(test, user=owner.st_uid, group=owner.st_gid, extra_groups=groups)
+    return asked.returncode == 0
 
 
 def database(home: Path) -> str:
@@ -88,21 +106,8 @@ def models(home: Path) -> str:
 
 
 def keys(home: Path) -> str:
-    with Site.open(home) as site:
-        site.secret(site.epoch)
-        try:
-            read_private_key(site.identity_path, Ed25519PrivateKey, "identity.key")
-        except (InsituError, FileNotFoundError):
-            raise InsituError(
-                f"{site.identity_path}, which signs reports, is missing or damaged.",
-                "Take it from a backup: `unzip -p BACKUP keys/identity.key`.",
-            ) from None
-        for epoch in range(site.epoch):
-            try:
-                site.secret(epoch)
-            except InsituError as error:
-                remedy = f"Older models replay only with it: `unzip -p BACKUP keys/secret-{epoch}`."
-                raise Caution(error.cause, remedy) from None
+    with Site.open(home) as site, site.database.reading() as connection:
+        _require_whole(integrity.stored_keys(site, connection))
     return "the identity key and every secret are there"
 
 

@@ -58,6 +58,7 @@ def restore(
         print_json(done)
         return
     say(f"Restored {done.home} as of {done.created:%F %R} UTC. Model {done.model} is active.")
-    say("Tokens revoked since then are valid again: check `insitu token list`.")
+    if done.tokens:
+        say(f"These API tokens are valid: {', '.join(done.tokens)}. Revoke any that should not be.")
     if done.replaced_site:
         say(f"The site that was there is in {done.replaced_site}. Delete it when you are sure.")

@@ -1,6 +1,5 @@
 """explain."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +25,6 @@ def explain(
     """Say why a file scores as it does, and which corrected files are like it. Records nothing."""
     from agent.scanning.workers import extractor_pool
 
-    # LightGBM would spend most of this command's time loading it, for no use here.
-    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     with open_site(home) as site, extractor_pool(site.settings.scan, 1) as pool:
         if row is None:
             pool.warm()

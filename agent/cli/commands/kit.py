@@ -39,4 +39,7 @@ def install(
             f"{done.unusable_corrections} of {done.corrections} corrections lack this kit's"
             " columns. They still set their files' verdicts, but cannot be trained on."
         )
-    say(f"Next: `insitu retrain` for this site's own model, or `insitu approve {done.base}`.")
+    if done.has_rows:
+        say(f"Next: `insitu retrain` for this site's own model, or `insitu approve {done.base}`.")
+    else:
+        say(f"The kit has no rows to retrain from. Next: `insitu approve {done.base}`.")

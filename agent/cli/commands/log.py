@@ -33,9 +33,11 @@ def list_entries(
     if context.invoked_subcommand:
         context.obj = home, as_json
         return
-    from agent.store.audit_reading import entries
+    from agent.store.audit_reading import actions, entries
 
     with open_site(home) as site, site.database.reading() as connection:
+        if action and action.lower() not in (known := actions(connection)):
+            note(f"No entry has the action {action}. The log holds: {', '.join(known)}.")
         for entry in entries(connection, action, actor, last):
             if as_json:
                 print_json({**vars(entry), "at": f"{entry.at:%FT%TZ}"})
@@ -78,7 +80,7 @@ def verify(
     elif result.intact:
         say(f"The log is intact up to its head, {result.head}")
         if result.heads_checked:
-            say(f"It agrees with every head given ({result.heads_checked}).")
+            say(f"Every head given agrees. They vouch for entries 1 to {result.vouched_up_to}.")
         else:
             note("A removed tail or a rewritten log shows only against --head or --heads.")
     else:
