@@ -110,7 +110,7 @@ class Story:
     def _flagged(self) -> dict[str, Rate]:
         folders = [self.home / "samples" / name for name in _UNCORRECTED]
         flagged = [
-            Path(verdict.path).parent.name
+            Path(str(verdict.path)).parent.name
             for verdict in scan_files(self.home, folders, None)
             if verdict.verdict == "malicious"
         ]

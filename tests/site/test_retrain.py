@@ -40,6 +40,11 @@ def test_show_puts_base_and_candidate_side_by_side(retrained):
     assert f"{base['count']}/{base['total']}" in retrained("show", 0).stdout
 
 
+def test_a_page_never_replaces_a_file_of_the_site(admin):
+    admin.refused("show", 0, "--html", admin.home / "site.db")
+    assert admin.states() == ["active"]
+
+
 def test_the_same_corrections_give_another_model_at_another_site(retrained, admin, harmless):
     admin("label", "import", harmless, "--as", "benign")
     theirs, ours = admin.json("retrain", expect=(0, 1)), retrained.json("show", 1)

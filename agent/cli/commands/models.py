@@ -57,8 +57,10 @@ def show(
         report = model_report(site, number)
     if html:
         from agent.insight.model_page import model_page
+        from vendor_kit.audit.outputs import check_output
         from vendor_kit.files import write_atomically
 
+        check_output(html, [site.home])
         write_atomically(html, model_page(report), private=True)
     print_json(report.as_json()) if as_json else print_model(report)
 
