@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from agent.store.site import Site
-from tests.benchmarks.daemon_site import corpus_files, main, milliseconds, workplace
+from tests.benchmarks.daemon_site import corpus_files, main, milliseconds, settings_for, workplace
 from tests.daemon.harness import (
     NO_SCHEDULE,
     Daemon,
@@ -41,10 +41,16 @@ def timed_stream(daemon, data):
 
 
 def throughput(daemon, files):
-    started = time.perf_counter()
+    started, spent = time.perf_counter(), cpu_seconds(daemon)
     with ThreadPoolExecutor(CLIENTS) as clients:
         list(clients.map(lambda data: timed_stream(daemon, data), files))
-    return rates(files, time.perf_counter() - started)
+    figures = rates(files, time.perf_counter() - started)
+    return figures | {"cpu_ms_a_file": round(1000 * (cpu_seconds(daemon) - spent) / len(files), 2)}
+
+
+def cpu_seconds(daemon):
+    process = psutil.Process(daemon.process.pid)
+    return sum(sum(member.cpu_times()[:4]) for member in (process, *process.children()))
 
 
 def rates(files, seconds):
@@ -85,17 +91,18 @@ def timed_http(daemon, requests):
     return milliseconds(times)
 
 
-def during_retrain(daemon, files, hashes):
+def during_retrain(daemon, files, hashes, most):
     """Corrections set off a scheduled retrain, and one client scans for as long as it runs."""
     with Site.open(daemon.home) as site:
         correct(site, dict.fromkeys(hashes, 0))
     eventually(lambda: "Retraining" in daemon.output)
     times = []
-    for data in itertools.cycle(files):
+    for data in itertools.islice(itertools.cycle(files), most):
         times.append(timed_stream(daemon, unseen(data)))
         if len(times) % 20 == 0 and not daemon.metric("insitu_retrain_running"):
             assert daemon.metric('insitu_retrains_total{result="finished"}') == 1, daemon.output
-            return milliseconds(times)
+            break
+    return milliseconds(times)
 
 
 def resident_mib(daemon):
@@ -105,13 +112,13 @@ def resident_mib(daemon):
 
 
 def memory(daemon, files, scans):
-    """Every other scan is of an unseen file."""
-    files, step = [data for data in files if len(data) < 2 << 20], scans // 10
+    """Of the smaller files, for time's sake. Every third scan is of an unseen one."""
+    files, step = [data for data in files if len(data) < 128 << 10], scans // 10
     source = itertools.cycle(files)
     readings = {}
 
     def scan(number, data):
-        timed_stream(daemon, unseen(data) if number % 2 else data)
+        timed_stream(daemon, data if number % 3 else unseen(data))
 
     for done in range(step, scans + 1, step):
         with ThreadPoolExecutor(CLIENTS) as clients:
@@ -121,10 +128,10 @@ def memory(daemon, files, scans):
 
 
 def run(small: bool) -> dict:
-    files = corpus_files()[:: 8 if small else 1]
+    files = corpus_files()[:: 16 if small else 1]
     with workplace(small) as folder:
-        schedule = NO_SCHEDULE | {"after_corrections": 20, "delay_minutes": 0}
-        configure(folder / "site", scan={}, retrain={}, schedule=schedule)
+        schedule = NO_SCHEDULE | {"after_corrections": 10, "delay_minutes": 0}
+        configure(folder / "site", schedule=schedule, **settings_for(small))
         with Daemon(folder / "site", folder) as daemon:
             figures = {"files": len(files), "cores": len(os.sched_getaffinity(0))}
             figures["clamd_unseen"] = milliseconds([timed_stream(daemon, d) for d in files])
@@ -139,8 +146,9 @@ def run(small: bool) -> dict:
                 ("http_look_up", [(f"GET /v1/files/{digest}", b"") for digest in hashes * 3]),
             ):
                 figures[name] = timed_http(daemon, requests)
-            figures["resident_mib_after_scans"] = memory(daemon, files, 1000 if small else 50_000)
-            figures["unseen_during_retrain"] = during_retrain(daemon, files, hashes[:100])
+            most = 20 if small else None
+            figures["unseen_during_retrain"] = during_retrain(daemon, files, hashes[:100], most)
+            figures["resident_mib_after_scans"] = memory(daemon, files, 100 if small else 50_000)
             return figures
 
 

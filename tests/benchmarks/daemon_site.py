@@ -30,6 +30,11 @@ def _kit(quick):
         return (folder / "kit").read_bytes(), read_public_key(folder / "vendor.pub")
 
 
+def settings_for(quick):
+    """A full run takes the defaults, which use every core."""
+    return {} if quick else {"scan": {}, "retrain": {}}
+
+
 @contextmanager
 def workplace(quick):
     """A folder whose `site` has a kit from real PE headers: the tests' or the default one."""
@@ -38,7 +43,7 @@ def workplace(quick):
         folder = Path(name)
         (folder / "kit").write_bytes(kit)
         create_site(folder / "site", folder / "kit", trusted, None, "admin")
-        configure(folder / "site", scan={}, retrain={})
+        configure(folder / "site", **settings_for(quick))
         yield folder
 
 

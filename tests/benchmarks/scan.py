@@ -1,4 +1,4 @@
-"""`insitu scan`: a cold start, the gain from --jobs, and memory on large files."""
+"""`insitu scan`: a cold start, the gain from --jobs, and memory on many and on large files."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from tests import support
 from tests.benchmarks.daemon_site import corpus_files, main, workplace
 from tests.daemon.harness import Daemon
 from tests.support import BIN, insitu
@@ -23,7 +24,7 @@ def write_unseen(folder, files):
     return folder
 
 
-def seconds_for(home, files, *options, repeats):
+def seconds_for(home, files, *options, repeats=1):
     times = []
     for _ in range(repeats):
         folder = write_unseen(home.parent / "unseen", files)
@@ -48,32 +49,38 @@ def peak_mb(home, files, jobs):
     return round(sum(peaks.values()) / 1e6)
 
 
+def help_seconds(repeats):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        support.run("insitu", "--help")
+        times.append(time.perf_counter() - started)
+    return round(statistics.median(times), 2)
+
+
 def run(small: bool) -> dict:
     files, repeats = corpus_files(), 1 if small else 5
     typical = sorted(files, key=len)[len(files) // 2]
-    many = files[::8] if small else files * 8
-    large_mb = 20 if small else 200
-    large = (
-        (max(files, key=len) * 6)[: large_mb * 10**6] if not small else typical.ljust(20 * 10**6)
-    )
+    many = files[::16] if small else files * 4
+    large = max(files, key=len).ljust(200 * 10**6) if not small else b""
+    loads = {"one_small_file": ([typical], 1)}
+    if not small:
+        loads |= {
+            "500_small_files": ([typical] * 500, 1),
+            "5000_small_files": ([typical] * 5000, 1),
+            "one_file_of_200_mb": ([large], 1),
+            "four_files_of_200_mb_4_jobs": ([large] * 4, 4),
+        }
     with workplace(small) as folder:
         home = folder / "site"
-        figures = {
-            "files": len(many),
-            "cold_one_file_s": seconds_for(home, [typical], repeats=repeats),
-        }
-        for jobs in (1, 2):
-            figures[f"jobs_{jobs}_s"] = seconds_for(
-                home, many, "--jobs", jobs, repeats=min(repeats, 3)
-            )
-        figures["peak_mb"] = {
-            "one_small_file": peak_mb(home, [typical], 1),
-            f"one_file_of_{large_mb}_mb": peak_mb(home, [large], 1),
-            f"eight_files_of_{large_mb}_mb_4_jobs": peak_mb(home, [large] * 8, 4),
-        }
+        figures = {"files": len(many), "help_s": help_seconds(repeats)}
+        figures["cold_one_file_s"] = seconds_for(home, [typical], repeats=repeats)
+        for jobs in () if small else (1, 2):
+            figures[f"jobs_{jobs}_s"] = seconds_for(home, many, "--jobs", jobs)
+        figures["peak_mb"] = {name: peak_mb(home, *load) for name, load in loads.items()}
         with Daemon(home, folder):
             figures["daemon_one_file_s"] = seconds_for(home, [typical], repeats=repeats)
-            figures["daemon_s"] = seconds_for(home, many, repeats=min(repeats, 3))
+            figures["daemon_s"] = seconds_for(home, many)
     return figures
 
 

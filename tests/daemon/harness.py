@@ -65,7 +65,7 @@ def add_candidate(site, passed=True):
     with attempts.attempt(site, "admin") as attempt, site.database.writing() as connection:
         base = Judge.load(site, connection, 0)
         forests = tuple(replace(forest, offset=100.0) for forest in base.model.forests)
-        number = models.add(
+        added = models.add(
             site,
             connection,
             replace(base.model, forests=forests),
@@ -74,13 +74,16 @@ def add_candidate(site, passed=True):
             kit_id=kits.current(connection).id,
             gated_against=models.active_number(connection),
             passed=passed,
-        ).number
+        )
+        number = added.number
         for row in connection.execute(corrections.trainable()).all():
             connection.execute(
                 model_rows.insert(), {"model": number, "held_out": False} | row._asdict()
             )
         attempts.finish(connection, attempt, number)
-        audit.append(connection, "admin", "retrain", model=number)
+        audit.append(
+            connection, "admin", "retrain", model=number, digest=added.digest, passed=passed
+        )
     return number
 
 
