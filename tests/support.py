@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("INSITU_SHARED", ROOT.parent / "shared")).resolve()
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "insitu-tests"
 BIN = Path(sys.executable).parent
+os.environ["INSITU_SYSLOG"] = ""  # or every test would write to the developer's system log
 
 
 def pe_corpus():

@@ -19,7 +19,7 @@ class Candidate:
     model: Model
     calibration_margins: Floats
     chance_of_passing: float
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
 
 def train_candidate(
@@ -32,7 +32,7 @@ def train_candidate(
     progress: Progress = silent,
 ) -> Candidate:
     """`earlier` are the site's own models that an attacker may have learned."""
-    recipe, settings = material.recipe, material.recipe.hardening
+    settings = material.recipe.hardening
     progress("Blending", 0, None)
     blended = blend_rows(
         blend, material.training, material.reserve, corrections.labels, keyed_rng(secret, "blend")
@@ -49,13 +49,17 @@ def train_candidate(
     model = workshop.full_fit(blended.vendor, progress)
     if settings.backstop:
         model = workshop.with_backstop(model)
+    return replace(with_site_threshold(material, model), notes=blended.notes)
+
+
+def with_site_threshold(material: Material, model: Model) -> Candidate:
     margins = material.calibration.margins(model)
     cut, chance = candidate_cut(
         margins,
         material.base_calibration_margins - material.base.raw_threshold,
         material.calibration.labels,
         material.holdout.labels,
-        recipe.target_fpr,
-        recipe.margins,
+        material.recipe.target_fpr,
+        material.recipe.margins,
     )
-    return Candidate(replace(model, threshold=as_score(cut)), margins, chance, blended.notes)
+    return Candidate(replace(model, threshold=as_score(cut)), margins, chance)

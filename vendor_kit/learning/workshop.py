@@ -21,7 +21,7 @@ from vendor_kit.progress import Progress, silent
 _SAMPLE_PER_CLASS = 3000
 _SMALL_TREES = 100  # in a draft or a backstop, at most
 _GRAFT_WEIGHT = 0.15  # of a correction's
-_SMALL_KIT = 5000  # training rows, past which an evasion's weight grows
+_USUAL_MALWARE = 2500  # training rows, beside which an evasion has its stated weight
 
 
 class Workshop:
@@ -99,12 +99,13 @@ class Workshop:
         levers: dict[str, Any],
         progress: Progress = silent,
     ) -> Model:
-        growth = max(1, np.sqrt(len(vendor) / _SMALL_KIT))
+        malware = vendor.labels.sum() / _USUAL_MALWARE
+        scale = min(malware, np.sqrt(malware))
         parts = [
             (vendor, 1),
             (self._corrections.rows, local_weights(self._clusters, len(vendor))),
             (self._grafts, _GRAFT_WEIGHT * correction_weight(len(vendor))),
-            *((rows, weight * growth) for rows, weight in self._evasions),
+            *((rows, weight * scale) for rows, weight in self._evasions),
         ]
         rows = Rows.joined([rows for rows, _ in parts])
         weights = np.concatenate([np.broadcast_to(weight, len(rows)) for rows, weight in parts])
