@@ -32,9 +32,7 @@ def installed_kit(site: Site, entry: KitEntry) -> Iterator[Kit]:
         yield kit
 
 
-def local_rows(
-    connection: Connection, stored: Sequence[Any], columns: Sequence[str]
-) -> LocalRows:
+def local_rows(connection: Connection, stored: Sequence[Any], columns: Sequence[str]) -> LocalRows:
     """Of rows with `sha256`, `vector_id` and perhaps `label`: those that have these columns."""
     loaded, usable = vectors.load(connection, [row.vector_id for row in stored], columns)
     labels = np.array([getattr(row, "label", UNLABELLED) for row in stored], np.int8)

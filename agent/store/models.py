@@ -3,15 +3,17 @@
 import hashlib
 import time
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, func, select
 
 from agent.store.schema import activations, models
 from agent.store.site import Site
-from vendor_kit.drift.conformal import Conformal
 from vendor_kit.errors import InsituError
-from vendor_kit.learning.model import Model
+
+if TYPE_CHECKING:
+    from vendor_kit.drift.conformal import Conformal
+    from vendor_kit.learning.model import Model
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,8 @@ def digest_of(content: bytes) -> str:
 def add(
     site: Site,
     connection: Connection,
-    model: Model,
-    conformal: Conformal | None,
+    model: "Model",
+    conformal: "Conformal | None",
     actor: str,
     **columns: object,
 ) -> ModelEntry:
@@ -104,7 +106,10 @@ def add(
     return entry(connection, number)
 
 
-def load(site: Site, model: ModelEntry) -> Model:
+def load(site: Site, model: ModelEntry) -> "Model":
+    # It brings Numba, which commands that only list models can do without.
+    from vendor_kit.learning.model import Model
+
     path = site.model_path(model.digest)
     if not path.exists() or digest_of(content := path.read_bytes()) != model.digest:
         raise InsituError(

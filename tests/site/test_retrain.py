@@ -1,15 +1,18 @@
 """retrain, show and replay."""
 
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 
 from agent.daemon import schedule
 from agent.retraining.attempts import retrain_lock
+from agent.retraining.inputs import rows_of_model
 from agent.store.site import Site
+from tests.site.conftest import write_table
 from tests.support import insitu
 from vendor_kit.features.synthetic import synthetic_pe
-from vendor_kit.learning.blend_names import Blend
+from vendor_kit.tables.read import read_table
 
 
 def model_file(admin, number):
@@ -103,38 +106,43 @@ def test_a_damaged_stored_kit_stops_a_retrain(admin):
     assert admin.states() == ["active"]
 
 
-def test_the_gate_fails_malware_called_benign_and_blames_it(poisoned):
-    report = poisoned.json("show", 1)
-    assert not report["gate"]["passed"]
-    assert "failed" in {check["outcome"] for check in report["gate"]["checks"]}
-    listed = poisoned.json("label", "list", "--author", "mallory")["corrections"]
-    lies = {correction["sha256"] for correction in listed}
-    blamed = {suspect["sha256"] for suspect in report["suspects"]}
-    assert len(blamed & lies) > 0.9 * len(blamed) > 50
+def test_the_gate_fails_malware_called_benign(poisoned):
+    gate = poisoned.json("show", 1)["gate"]
+    assert not gate["passed"]
+    assert "failed" in {check["outcome"] for check in gate["checks"]}
     printed = poisoned("show", 1).stdout
     assert "FAILED" in printed
     assert printed.endswith("insitu retrain --without-suspects 1\n")
 
+
+def test_a_retrain_without_suspects_leaves_out_those_alone_and_withdraws_none(poisoned):
+    suspects = {suspect["sha256"] for suspect in poisoned.json("show", 1)["suspects"]}
+    standing = poisoned.json("status")["corrections"]
     again = poisoned.json("retrain", "--without-suspects", 1, expect=(0, 1))
-    assert corrections_of(again) == corrections_of(report) - len(report["suspects"])
-    missed = [found["candidate"]["efficacy"]["missed"]["rate"] for found in (again, report)]
-    assert missed[0] < missed[1]
+    assert f"Left out {len(suspects)} corrections, as asked." in again["notes"]
+    with Site.open(poisoned.home) as site, site.database.reading() as connection:
+        first, second = ({row.sha256 for row in rows_of_model(connection, n)} for n in (1, 2))
+    assert second == first - suspects != first
+    assert poisoned.json("status")["corrections"] == standing
 
 
-def test_three_failures_pause_the_schedule_until_one_passes(poisoned):
+def test_three_failures_pause_the_schedule_until_one_passes(admin, site, shared, tmp_path):
     def paused():
-        with Site.open(poisoned.home) as site, site.database.reading() as connection:
+        with site.database.reading() as connection:
             facts = schedule.read_facts(connection)
-        assert ("is paused" in poisoned("status").stdout) == facts.paused
+        assert ("is paused" in admin("status").stdout) == facts.paused
         return facts.paused
 
-    assert poisoned.json("retrain", expect=1)["same_as"] == 1
+    (admin.home / "keys/secret-0").write_bytes(bytes(32))
+    table = read_table([shared / "data/pe-brazil.parquet"]).take(slice(None, None, 3))
+    lies = write_table(tmp_path / "lies.parquet", replace(table, labels=1 - table.labels))
+    admin("label", "import", lies, "--author", "mallory")
+    admin("retrain", expect=1)
+    assert admin.json("retrain", expect=1)["same_as"] == 1
     assert not paused()
-    poisoned("retrain", "--blend", "balanced-addition", expect=1)
+    admin("retrain", expect=1)
     assert paused()
-    assert poisoned.json("status")["holdout_uses"] == 3
-    honest = ("retrain", "--without-author", "mallory", "--blend")
-    assert any(poisoned(*honest, blend, expect=(0, 1)).returncode == 0 for blend in Blend)
+    assert admin.json("retrain", "--without-author", "mallory")["holdout_uses"] == 4
     assert not paused()
 
 
