@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from sqlalchemy import Connection, Row, select
 
-from agent.retraining.inputs import installed_kit, local_rows
+from agent.retraining.inputs import installed_kit, local_rows, rows_of_model
 from agent.scanning.judge import Judge
 from agent.store import corrections, kits, models
 from agent.store.schema import files
@@ -51,18 +51,25 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
             .order_by(files.c.last_seen.desc())
             .limit(MOST_FILES)
         ).all()
-        space = _space(site, connection, judge, recent) if recent else None
-        if space is None:
+        reference = _reference(site, connection, judge, recent) if recent else None
+        if reference is None:
             return []
+        space, vendor_rows = reference
         names, sketches, margins = [], [], []
         for batch in _batches(connection, recent, columns):
             names += batch.names
             sketches.append(space.sketch(batch.vectors))
             margins.append(model.margins(batch.vectors))
-        corrected = _batches(connection, connection.execute(corrections.trainable()).all(), columns)
-        labelled = np.concatenate([sketches[0][:0], *(space.sketch(b.vectors) for b in corrected)])
+        learnt, pending = _corrected(connection, judge, space)
         scored = np.concatenate(margins)
-        picks = review_order(np.concatenate(sketches), scored, model.raw_threshold, count, labelled)
+        picks = review_order(
+            np.concatenate(sketches),
+            scored,
+            model.raw_threshold,
+            count,
+            np.concatenate([space.sketch(vendor_rows), learnt]),
+            pending,
+        )
         return [_item(connection, judge, pick, names[pick.row], scored[pick.row]) for pick in picks]
 
 
@@ -74,17 +81,36 @@ def _batches(
         yield local_rows(connection, stored[start : start + step], columns)
 
 
-def _space(
+def _reference(
     site: Site, connection: Connection, judge: Judge, recent: Sequence[Row[Any]]
-) -> Space | None:
-    """The gate's measure of likeness; for a kit without rows, one from the site's own files."""
+) -> tuple[Space, Vectors] | None:
+    """The gate's measure of likeness, and a sample of the vendor's rows.
+
+    For a kit without rows, the measure comes from the site's own files.
+    """
     entry = kits.entry(connection, models.entry(connection, judge.number).kit_id)
     with installed_kit(site, entry) as kit:
         if kit.has_rows:
-            return kit.material.space
+            return kit.material.space, kit.material.reference.vectors()
     sample = recent[:: -(-len(recent) // _REFERENCE_FILES)]
-    reference: Vectors = local_rows(connection, sample, judge.model.columns).vectors
-    return Space.of(reference) if len(reference) else None
+    own = local_rows(connection, sample, judge.model.columns).vectors
+    return (Space.of(own), own[:0]) if len(own) else None
+
+
+def _corrected(connection: Connection, judge: Judge, space: Space) -> tuple[Vectors, Vectors]:
+    """Sketches of the corrections that the model was trained on, and of the rest."""
+    columns = judge.model.columns
+    met = rows_of_model(connection, judge.number)
+    trained = {(row.sha256, row.label) for row in met if not row.held_out}
+    standing = connection.execute(corrections.trainable()).all()
+
+    def sketches(learnt: bool) -> Vectors:
+        rows = [row for row in standing if ((row.sha256, row.label) in trained) == learnt]
+        parts = (batch.vectors for batch in _batches(connection, rows, columns))
+        none = np.empty((0, len(columns)), np.float32)
+        return np.concatenate([space.sketch(none), *map(space.sketch, parts)])
+
+    return sketches(learnt=True), sketches(learnt=False)
 
 
 def _item(

@@ -25,7 +25,7 @@ def families(kind, sizes, seed=0):
 def test_one_pick_a_cluster_with_the_most_doubt_first(kind):
     sketches, family = families(kind, [3, 40, 1, 10, 40])
     margins = np.array([1.1, 1.5, 1.0, 0.7, -14])[family] + np.linspace(0, 0.01, len(family))
-    picks = review_order(sketches, margins, 1.0, 20, sketches[:0])
+    picks = review_order(sketches, margins, 1.0, 20, sketches[:0], sketches[:0])
     assert [(family[pick.row], pick.cluster_size) for pick in picks] == [
         (1, 40),
         (3, 10),
@@ -37,16 +37,18 @@ def test_one_pick_a_cluster_with_the_most_doubt_first(kind):
     assert picks[-1].reason.startswith("passed firmly")
 
 
-def test_a_cluster_with_a_label_is_not_asked_about_again():
-    sketches, family = families("binary", [40, 3])
-    picks = review_order(sketches[1:], np.zeros(42), 0.0, 5, sketches[:1])
-    assert [family[1:][pick.row] for pick in picks] == [1]
+def test_a_labelled_cluster_is_closed_until_the_retrain_and_then_comes_last():
+    sketches, family = families("binary", [10, 3])
+    label, none = sketches[:1], sketches[:0]
+    for learnt, pending, expected in ((none, label, [1]), (label, none, [1, 0])):
+        picks = review_order(sketches[1:], np.zeros(12), 0.0, 5, learnt, pending)
+        assert [family[1:][pick.row] for pick in picks] == expected
 
 
 def test_a_flood_of_variants_does_not_hide_the_rest():
     sketches, family = families("scales", [6000, 1, 1, 1])
     margins = np.where(family == 0, np.linspace(0, 0.1, len(family)), 3.0 + family)
-    picks = review_order(sketches, margins, 0.0, 4, sketches[:0])
+    picks = review_order(sketches, margins, 0.0, 4, sketches[:0], sketches[:0])
     assert [family[pick.row] for pick in picks] == [0, 1, 2, 3]
 
 
@@ -59,9 +61,10 @@ def test_picks_are_those_of_plain_greedy_cover(seed):
     doubt, chosen = np.exp(-np.abs(margins) / 2), [80, 81, 82]
     for _ in range(10):
         chosen.append(int((np.maximum(teaches, teaches[chosen].max(axis=0)) @ doubt).argmax()))
-    assert [pick.row for pick in review_order(sketches, margins, 0.0, 10, labelled)] == chosen[3:]
+    picks = review_order(sketches, margins, 0.0, 10, labelled[:0], labelled)
+    assert [pick.row for pick in picks] == chosen[3:]
 
 
 def test_no_files_no_picks():
     none = np.empty((0, 4), np.float32)
-    assert review_order(none, np.empty(0), 0.0, 5, none) == []
+    assert review_order(none, np.empty(0), 0.0, 5, none, none) == []

@@ -10,6 +10,7 @@ import termios
 import time
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import pytest
 
@@ -17,6 +18,7 @@ from agent.insight.drift import drift_state, site_drift
 from agent.insight.review import review_list
 from agent.scanning.table_scores import score_table
 from agent.store import corrections, schema
+from agent.store.site import Site
 from tests.browser import opened
 from tests.support import BIN, invoke
 from vendor_kit.progress import silent
@@ -84,6 +86,32 @@ def test_copies_of_a_real_file_are_one_item(site, headers, tmp_path):
     with site.database.writing() as connection:
         connection.execute(schema.files.update().values(last_seen=time.time() - 31 * 86400))
     assert review_list(site) == []
+
+
+def test_a_labelled_cluster_returns_only_under_a_model_that_learnt_it(
+    site, home, headers, tmp_path
+):
+    copies = headers.take(np.full(5, np.flatnonzero(headers.labels == 0)[0]))
+    scan(site, replace(copies, sha256=headers.sha256[:5]), tmp_path)
+    insitu(home, "label", "benign", headers.sha256[0])
+    assert review_list(site) == []
+    with site.database.writing() as connection:
+        (row,) = connection.execute(corrections.trainable()).mappings()
+        connection.execute(schema.model_rows.insert(), {**row, "model": 0, "held_out": False})
+    assert [item.cluster_size for item in review_list(site)] == [4]
+
+
+def test_a_kit_without_rows_has_a_review_list(keys, headers, tmp_path):
+    rows = lightgbm.Dataset(headers.vectors, headers.labels, feature_name=list(headers.columns))
+    model = lightgbm.train({"objective": "binary", "verbosity": -1, "num_threads": 1}, rows, 10)
+    model.save_model(tmp_path / "model.txt")
+    kit, home = tmp_path / "wrapped.kit", tmp_path / "site"
+    wrapping = "--model", tmp_path / "model.txt", "--threshold", 0.5
+    invoke("insitu-vendor", "build", *wrapping, "--key", keys / "vendor.key", "-o", kit)
+    insitu(home, "init", "--kit", kit, "--trust", keys / "vendor.pub")
+    with Site.open(home) as site:
+        scan(site, headers.take(slice(200)), tmp_path)
+        assert [item.reliable for item in review_list(site, 3)] == [None] * 3
 
 
 def test_keys_label_files_in_a_terminal(site, home, headers, tmp_path):

@@ -112,6 +112,14 @@ def test_each_breach_is_named_and_mended():
     assert planned.malware_share == 0.1
 
 
+def test_a_partial_last_slot_is_flagged():
+    seen, labels = monthly(*[(9, 1)] * 6)
+    by_month = dated(seen, labels)
+    assert [schedule(by_month, 1, months).ends_early for months in (1, 2)] == [False, True]
+    for day, early in ((10, True), (28, False)):
+        assert schedule(dated(seen + np.timedelta64(day, "D"), labels), 1).ends_early == early
+
+
 def test_a_balanced_test_set_is_named():
     (breach,) = schedule(dated(*monthly(*[(5, 5)] * 3)), 1).breaches
     assert breach.constraint == "C3"

@@ -16,6 +16,7 @@ from vendor_kit.learning.similarity import NEAR_DUPLICATE, clusters
 # Chosen on the Android table's 2013 and 2014.
 _DOUBT_SCALE = 2.0  # raw units from the threshold over which doubt falls by a factor of e
 _REACH = 1.0  # squared distance at which a label teaches nothing: that of two unrelated files
+_LEARNT = 0.9  # what a row already trained on settles, where a new label settles 1
 _FEWEST_CANDIDATES, _CANDIDATES_PER_PICK = 1200, 4
 _MOST_ROUNDS = 20
 _CLOSE = 1.0  # raw units
@@ -31,9 +32,19 @@ class Pick:
 
 
 def review_order(
-    sketches: Vectors, margins: Floats, threshold: float, count: int, labelled: Vectors
+    sketches: Vectors,
+    margins: Floats,
+    threshold: float,
+    count: int,
+    learnt: Vectors,
+    pending: Vectors,
 ) -> list[Pick]:
-    """Up to `count` picks, best first. `labelled` holds the sketches of corrected files."""
+    """Up to `count` picks, best first.
+
+    `learnt` holds sketches of rows that the model was trained on, and `pending` those of
+    corrections that await a retrain. Only the latter close a cluster: doubt that outlasts a
+    retrain shows that one label was not enough.
+    """
     if not (count and len(margins)):
         return []
     doubt = np.exp(-np.abs(margins - threshold) / _DOUBT_SCALE)
@@ -44,10 +55,9 @@ def review_order(
     demand = np.bincount(cluster_of[members], doubt[members]).astype(np.float32)
     centres = sketches[leaders]
     teaches = _teaching(_distances(centres, centres))
-    to_labelled = _nearest(centres, labelled)[0]
-    picks, teacher = _cover(
-        teaches, demand, _teaching(to_labelled), to_labelled > NEAR_DUPLICATE, count
-    )
+    to_learnt, to_pending = (_nearest(centres, rows)[0] for rows in (learnt, pending))
+    taught = np.maximum(_LEARNT * _teaching(to_learnt), _teaching(to_pending))
+    picks, teacher = _cover(teaches, demand, taught, to_pending > NEAR_DUPLICATE, count)
     doubtful = np.bincount(cluster_of[members], doubt[members] > np.exp(-1))
     found = []
     for pick in picks:
@@ -130,7 +140,7 @@ def _reason(past_threshold: float, size: int, similar: int) -> str:
     elif abs(past_threshold) < _DOUBT_SCALE:
         parts = [f"{verdict} with some doubt"]
     else:
-        parts = [f"{verdict} firmly, but no near-duplicate has a label"]
+        parts = [f"{verdict} firmly, so a spot check"]
     if size > 1:
         parts.append(f"stands for {size:,} near-duplicates")
     if similar:

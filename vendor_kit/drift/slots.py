@@ -42,6 +42,7 @@ class Schedule:
     slots: tuple[Slot, ...]
     malware_share: float
     breaches: tuple[Breach, ...]
+    ends_early: bool  # the last slot is partial, yet counts like any other
 
 
 def split_by_time(
@@ -120,7 +121,14 @@ def schedule(
             "Lower --train-months, or add later rows of both classes.",
         )
     share = _expected_share(table.labels, tested, malware_share, breaches)
-    return Schedule(training, tuple(tested), share, tuple(breaches))
+    partial = _ends_early(table.seen[tested[-1].rows], tested[-1].start + slot_months)
+    return Schedule(training, tuple(tested), share, tuple(breaches), partial)
+
+
+def _ends_early(seen: Dates, end: np.datetime64) -> bool:
+    if (seen == seen.astype("M8[M]")).all():  # the dates name only the month
+        return bool(seen.max() < end - 1)
+    return bool(end - seen.max() > np.timedelta64(7, "D"))
 
 
 def _without_repeats(

@@ -14,11 +14,14 @@ from vendor_kit.drift.conformal import Conformal, quartile_cutoffs
 from vendor_kit.drift.online import Rules
 from vendor_kit.drift.review import review_order
 from vendor_kit.drift.strategy_names import Strategy
+from vendor_kit.learning.candidate import with_site_threshold
 from vendor_kit.learning.material import LocalRows
 from vendor_kit.learning.model import Model
 from vendor_kit.learning.plain import train_plain
 from vendor_kit.learning.retrain import SiteState, retrain
 from vendor_kit.learning.rows import Rows, vector_digests
+
+_EARLIER_MODELS = 2  # that a site hardens against
 
 # Gives rows' margins less the threshold.
 Scorer = Callable[[Indices], Floats]
@@ -85,8 +88,11 @@ def most_uncertain(budget: int, rows: Indices, scores: Floats, labelled: Indices
 def _reviewed(
     bench: Bench, budget: int, rows: Indices, scores: Floats, labelled: Indices
 ) -> Indices:
-    recent, known = (bench.material.space.sketch(bench.table.vectors[r]) for r in (rows, labelled))
-    return np.array([pick.row for pick in review_order(recent, scores, 0, budget, known)], np.intp)
+    """A retrain has been tried since each earlier label, so none is pending."""
+    sketch, vectors = bench.material.space.sketch, bench.table.vectors
+    learnt = sketch(np.concatenate([bench.material.reference.vectors(), vectors[labelled]]))
+    picks = review_order(sketch(vectors[rows]), scores, 0, budget, learnt, learnt[:0])
+    return np.array([pick.row for pick in picks], np.intp)
 
 
 def _scorer(bench: Bench, model: Model) -> Scorer:
@@ -94,13 +100,14 @@ def _scorer(bench: Bench, model: Model) -> Scorer:
 
 
 def _refit(bench: Bench) -> Updater:
+    """The kit's learner and a site's threshold rule, with no weights, hardening or gate."""
     material = bench.material
     parts = [material.training]
 
     def update(labelled: Indices, slot: Indices) -> Scorer:
         parts.append(rows_of(bench.table, labelled[sum(map(len, parts[1:])) :]))
         model = train_plain(material.recipe, Rows.joined(parts), material.calibration, bench.seed)
-        return _scorer(bench, model)
+        return _scorer(bench, with_site_threshold(material, model).model)
 
     return update
 
@@ -125,7 +132,9 @@ def _site_retrain(bench: Bench) -> Updater:
         if not done.assessment.gate.passed:
             return None
         model = done.candidate.model
-        site = replace(site, active=model, met_by_active=frozenset(corrections.names))
+        earlier = (model, *site.earlier)[:_EARLIER_MODELS]
+        met = frozenset(corrections.names)
+        site = replace(site, active=model, earlier=earlier, met_by_active=met)
         return _scorer(bench, model)
 
     return update

@@ -51,7 +51,7 @@ class Gain(Record):
 
 
 class Result(Record):
-    """Means over the seeds. Every AUT is of F1; the three series have an entry a slot."""
+    """Means over the seeds. Every AUT is of F1; each series has an entry a slot."""
 
     strategy: Strategy
     aut: float | None
@@ -63,6 +63,7 @@ class Result(Record):
     quarantined_malware: int
     refused_updates: float
     f1: tuple[float | None, ...]
+    f1_by_seed: tuple[tuple[float | None, ...], ...]
     recall: tuple[float | None, ...]
     false_positive_rate: tuple[float | None, ...]
 
@@ -81,6 +82,7 @@ class Timeline(Record):
     budget: int
     seeds: int
     slots: tuple[SlotSize, ...]
+    ends_early: bool
     breaches: tuple[Breach, ...]
     ratio: RatioSearch | None  # of the first seed
     strategies: tuple[Result, ...]
@@ -140,6 +142,7 @@ def run_timeline(
             SlotSize(start=str(s.start), rows=len(s.rows), malware=table.labels[s.rows].sum())
             for s in schedule.slots
         ),
+        ends_early=schedule.ends_early,
         breaches=schedule.breaches,
         ratio=benches[0].ratio,
         strategies=_compared(results),
@@ -198,6 +201,7 @@ def _summed(
         quarantined_malware=round(quarantined[1]),
         refused_updates=sum(step.refused for steps in runs for step in steps) / len(runs),
         f1=f1,
+        f1_by_seed=tuple(tuple(slot.f1 for slot in run) for run in counts),
         recall=series("recall"),
         false_positive_rate=series("false_positive_rate"),
     )

@@ -38,7 +38,6 @@ def timeline_page(timeline: Timeline, sources: Sequence[str]) -> bytes:
         "Decay over time",
         timeline=timeline,
         sources=sources,
-        folds=FOLDS,
         descriptions=DESCRIPTIONS,
         decay=charts.chart(partial(_decay, timeline)),
         panels={
@@ -69,7 +68,7 @@ def _decay(timeline: Timeline, figure: Figure) -> None:
         ("p", "False-positive rate", frozen.false_positive_rate),
     ):
         _plot(panels[key], timeline, values, color=charts.BLUE)
-        panels[key].set(title=title, ylim=(0, None))
+        panels[key].set(title=title, ylim=(0, 1.1 * max(value or 0.001 for value in values)))
         panels[key].yaxis.set_major_formatter(PercentFormatter(1))
 
 

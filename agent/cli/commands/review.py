@@ -81,10 +81,10 @@ def _ask(site: "Site", items: Sequence["ReviewItem"]) -> None:
     while True:
         if len(answers) < len(items):
             _show(items[len(answers)], len(answers) + 1, len(items))
-            key = _key(_KEYS, "bmsuq" if answers else "bmsq")
+            key = _key(_KEYS if answers else _KEYS.replace("[u]ndo  ", ""))
         else:
             say()
-            key = _key("That was the last.  [u]ndo  [q]uit", "uq")
+            key = _key("That was the last.  [u]ndo  [q]uit")
         if key == "q":
             break
         with site.database.writing() as connection:
@@ -108,7 +108,8 @@ def _show(item: "ReviewItem", number: int, total: int) -> None:
     say(f"  why      {item.reason}")
 
 
-def _key(prompt: str, allowed: str) -> str:
+def _key(prompt: str) -> str:
+    """One of the keys that `prompt` offers. Earlier typing is dropped, so none labels blindly."""
     say(f"  {prompt}")
     while True:
         try:
@@ -117,6 +118,6 @@ def _key(prompt: str, allowed: str) -> str:
             return "q"
         if not key:
             return "q"
-        # Pasted text and arrow keys arrive as several characters at once.
-        if len(key) == 1 and key in allowed:
+        # Pasted text and arrow keys arrive as several characters at once, and match nothing.
+        if f"[{key}]" in prompt:
             return key

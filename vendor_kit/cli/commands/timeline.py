@@ -9,7 +9,6 @@ import typer
 
 from vendor_kit.cli.terminal import JsonOption, note, print_json, print_table, progress_bar, say
 from vendor_kit.drift.strategy_names import Strategy
-from vendor_kit.errors import InsituError
 
 if TYPE_CHECKING:
     from vendor_kit.drift.timeline import Timeline
@@ -70,6 +69,7 @@ def timeline(
     """Train on the first months, and measure the decay in F1 over the rest."""
     import numpy as np
 
+    from vendor_kit.audit.outputs import check_output
     from vendor_kit.configuration import read_settings
     from vendor_kit.drift.slots import schedule
     from vendor_kit.drift.timeline import Experiment, run_timeline
@@ -77,11 +77,8 @@ def timeline(
     from vendor_kit.kit.plan import BuildSettings
     from vendor_kit.tables.read import read_table
 
-    # Checked now, since the run can take minutes.
-    if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
-        raise InsituError(f"Cannot write {output}.", "Name a file in a folder you can write to.")
-    if output and any(output.resolve() == path.resolve() for path in tables):
-        raise InsituError(f"{output} is also an input.", "Give the report another name.")
+    if output:
+        check_output(output, [*tables, config] if config else tables)
     experiment = Experiment(
         strategies=list(Strategy) if everything else strategy or (),
         budget=labels,
@@ -120,6 +117,8 @@ def _print(result: "Timeline") -> None:
         f"{len(slots)} slots, {slots[0].start} to {slots[-1].start}, at "
         f"{result.malware_share:.1%} malware."
     )
+    if result.ends_early:
+        say("The rows end partway through the last slot; --until leaves it out.")
     for breach in result.breaches[:_BREACHES_SHOWN]:
         say(f"Breach of {breach}")
     if len(result.breaches) > _BREACHES_SHOWN:

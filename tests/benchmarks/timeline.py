@@ -1,0 +1,74 @@
+"""Every strategy on the Android table, and our own loop against uncertainty sampling.
+
+The full run takes about half an hour of CPU time.
+"""
+
+import json
+import os
+import time
+
+import numpy as np
+
+from tests.benchmarks.android import UNTOUCHED, android
+from vendor_kit.drift.decay import aut
+from vendor_kit.drift.slots import schedule
+from vendor_kit.drift.strategy_names import Strategy
+from vendor_kit.drift.timeline import Experiment, Gain, run_timeline
+from vendor_kit.kit.plan import BuildSettings
+
+QUICK = BuildSettings(learner={"trees": 10}, hardening={"evasions": 20})
+
+
+def periods(timeline, result):
+    """AUT(F1) of each seed."""
+    later = np.array([slot.start for slot in timeline.slots], "M8[M]") >= UNTOUCHED
+    slots = {"2013-2014": ~later, "2015": later, "whole": slice(None)}
+    return {
+        name: [aut(list(np.array(f1, object)[kept])) for f1 in result.f1_by_seed]
+        for name, kept in slots.items()
+    }
+
+
+def row(timeline, result, yardstick=None):
+    found = periods(timeline, result)
+    figures = {name: round(float(np.mean(values)), 4) for name, values in found.items()}
+    figures |= result.model_dump(include={"labels", "quarantined", "refused_updates"})
+    if yardstick:
+        figures["over_uncertainty"] = {
+            name: Gain.of(values, yardstick[name]).model_dump() for name, values in found.items()
+        }
+    return figures
+
+
+def run(small: bool) -> dict:
+    table = android(small)
+    planned = schedule(table, 1, slot_months=6 if small else 1)
+    jobs = 1 if small else len(os.sched_getaffinity(0))
+    settings, seeds = (QUICK, 2) if small else (BuildSettings(), 5)
+
+    def play(*strategies, **options):
+        experiment = Experiment(strategies, settings=settings, **options)
+        timeline = run_timeline(table, planned, experiment, jobs)
+        return timeline, {result.strategy: result for result in timeline.strategies}
+
+    wall, cpu = time.perf_counter(), time.process_time()
+    timeline, results = play(*Strategy, cross_validate=True)
+    figures = {
+        "every_strategy_s": round(time.perf_counter() - wall),
+        "every_strategy_cpu_s": round(time.process_time() - cpu),
+        "cross_validated_f1": round(timeline.cross_validated_f1, 4),
+        "every_strategy": {name: row(timeline, result) for name, result in results.items()},
+    }
+    timeline, results = play(Strategy.UNCERTAINTY, Strategy.INSITU, seeds=seeds)
+    yardstick = periods(timeline, results[Strategy.UNCERTAINTY])
+    half = play(Strategy.INSITU, seeds=seeds, budget=50)[1]
+    return figures | {
+        "seeds": seeds,
+        "uncertainty": row(timeline, results[Strategy.UNCERTAINTY]),
+        "insitu": row(timeline, results[Strategy.INSITU], yardstick),
+        "insitu_half_labels": row(timeline, half[Strategy.INSITU], yardstick),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(small=False), indent=2))
