@@ -36,7 +36,7 @@ from agent.insight.review import ReviewItem, review_list
 from agent.labels import corrections
 from agent.labels.decisions import Result, Statement
 from agent.labels.listing import listed
-from agent.scanning.lookup import look_up
+from agent.scanning.lookup import look_up, was_ever_corrected
 from vendor_kit.drift.alarm import Drift
 from vendor_kit.tables.words import LABEL_NAMES
 
@@ -106,7 +106,8 @@ def look_up_hash(request: Request, caller: Anyone, digest: _Hash) -> Answer:
         verdict = look_up(connection, service.scanner.serving.current(connection), digest)
         if not verdict:
             raise RefusedError(404, "No file with that hash is known.", "Send it to /v1/scan.")
-        return Answer.of(verdict, caller, listed(connection, [digest]))
+        corrected = was_ever_corrected(connection, verdict.sha256, digest)
+        return Answer.of(verdict, caller, listed(connection, [digest]) if corrected else [])
 
 
 @_routes.post("/v1/corrections")

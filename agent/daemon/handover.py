@@ -38,3 +38,5 @@ def serve_handover(service: Service, client: Client) -> None:
         service.report(verdict, origin, seconds)
         connection.send(json.dumps(vars(verdict)).encode())
     scanner.recorder.flush(_FLUSH_SECONDS)
+    if fault := scanner.recorder.fault:
+        connection.send(json.dumps({"unrecorded": str(fault)}).encode())

@@ -3,6 +3,8 @@
 import fcntl
 import logging
 import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +32,8 @@ def _sole_daemon(site: Site) -> Iterator[None]:
 
 def start_daemon(home: Path, options: Options) -> bool:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # a stop while starting is no failure
+    signal.signal(signal.SIGHUP, lambda *_: None)
     notifier = Notifier()
     logging.getLogger("insitu").setLevel(logging.INFO)
     for library in ("apscheduler", "uvicorn", "asyncio"):  # or any client could fill the journal

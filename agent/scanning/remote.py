@@ -5,6 +5,7 @@ Packets are JSON. The daemon greets with this protocol's version, its jobs and i
 """
 
 import json
+import logging
 import os
 import socket
 import threading
@@ -61,12 +62,15 @@ class Remote:
             return self._ask({"path": name, "unreadable": fault.reason}, [])
 
     def close(self) -> None:
-        """Wait until the daemon has recorded the scans, which it shows by hanging up."""
+        """Wait until the daemon has recorded the scans, when it hangs up, or says why it cannot."""
+        fault = None
         for channel in self._channels:
             with channel, suppress(OSError):
                 channel.settimeout(_GREETING_SECONDS)
                 channel.shutdown(socket.SHUT_WR)
-                channel.recv(1)
+                fault = _reply(channel).get("unrecorded", fault)
+        if fault:
+            logging.getLogger("insitu").error("Scans are not being recorded. %s", fault)
 
     def _connect(self) -> tuple[socket.socket, Any]:
         channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -88,7 +92,9 @@ class Remote:
             self._own.channel, _ = self._connect()
             self._channels.append(self._own.channel)
         socket.send_fds(self._own.channel, [json.dumps(request).encode()], descriptors)
-        return Verdict(**_reply(self._own.channel))
+        if "unrecorded" in (reply := _reply(self._own.channel)):
+            raise ConnectionError("the daemon said its last words")
+        return Verdict(**reply)
 
 
 def find_daemon(home: Path) -> Remote | None:

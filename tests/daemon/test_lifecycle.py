@@ -171,6 +171,7 @@ def test_on_a_full_disk_verdicts_go_on_and_no_correction_is_falsely_acknowledged
         assert daemon.ask(instream(b"MZ" * (1 << 20))).endswith(b"TMPDIR. ERROR\0")
         eventually(lambda: len(daemon.health()["problems"]) == 2)
         assert (run / "verdicts.jsonl").read_bytes().endswith(b"}\n")
+        assert "not being recorded" in insitu(site.home, "scan", site.home / "site.toml").stderr
 
         limit(-1)
         eventually(lambda: count(site, schema.scans) == 100)

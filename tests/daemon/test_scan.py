@@ -174,6 +174,15 @@ def test_the_command_goes_on_alone_if_the_daemon_goes(served, alone, tmp_path, m
     assert [(v["path"], v["sha256"]) for v in lines] == [(str(p), sha256(p)) for p in paths]
 
 
+def test_a_closed_pipe_is_not_taken_for_a_find(daemon, samples):
+    command = [BIN / "insitu", "--home", daemon.home, "scan", samples.text]
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
 @pytest.mark.parametrize("line", [["--help"], ["scan", "/dev/null"]], ids=" ".join)
 def test_help_and_a_served_scan_load_no_heavy_library(daemon, line):
     command = [sys.executable, "-X", "importtime", BIN / "insitu", "--home", daemon.home, *line]

@@ -1,5 +1,8 @@
 """scan and score."""
 
+import os
+import signal
+import sys
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -27,6 +30,16 @@ def _line(verdict: Verdict) -> str:
     return f"{verdict.verdict:<9}  {verdict.path}  ({'; '.join(details)})"
 
 
+def _print(verdict: Verdict, as_json: bool) -> None:
+    try:
+        print_json(vars(verdict)) if as_json else say(_line(verdict))
+        sys.stdout.flush()  # a pipeline acts on each verdict as it comes
+    except BrokenPipeError:
+        # Typer would exit 1, which says that malware was found.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(128 + signal.SIGPIPE) from None
+
+
 @app.command()
 def scan(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
@@ -40,7 +53,7 @@ def scan(
     counts: Counter[str] = Counter()
     with progress_bar() as progress, closing(scan_files(site_home(home), paths, jobs)) as verdicts:
         for verdict in verdicts:
-            print_json(vars(verdict)) if as_json else say(_line(verdict))
+            _print(verdict, as_json)
             counts[verdict.verdict] += 1
             progress("Scanning", counts.total(), None)
     if counts.total() != 1:
