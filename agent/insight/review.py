@@ -55,7 +55,8 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
         if reference is None:
             return []
         space, vendor_rows = reference
-        names, sketches, margins = [], [], []
+        names: list[str] = []
+        sketches, margins = [], []
         for batch in _batches(connection, recent, columns):
             names += batch.names
             sketches.append(space.sketch(batch.vectors))
@@ -74,7 +75,7 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
 
 
 def _batches(
-    connection: Connection, stored: Sequence[Row[Any]], columns: Sequence[str]
+    connection: Connection, stored: Sequence[Row[*tuple[Any, ...]]], columns: Sequence[str]
 ) -> Iterator[LocalRows]:
     step = batch_rows(len(columns))
     for start in range(0, len(stored), step):
@@ -82,7 +83,7 @@ def _batches(
 
 
 def _reference(
-    site: Site, connection: Connection, judge: Judge, recent: Sequence[Row[Any]]
+    site: Site, connection: Connection, judge: Judge, recent: Sequence[Row[*tuple[Any, ...]]]
 ) -> tuple[Space, Vectors] | None:
     """The gate's measure of likeness, and a sample of the vendor's rows.
 

@@ -53,6 +53,7 @@ def test_a_new_site_has_nothing_to_say(home):
     assert "Nothing scanned" in insitu(home, "review").stdout
     assert json.loads(insitu(home, "drift", "--json").stdout)["state"] == "learning"
     assert "no model 7" in insitu(home, "drift", "--model", 7, expect=2).stderr
+    assert "belongs to" in insitu(home, "drift", "-o", home / "site.toml", expect=2).stderr
 
 
 def test_a_filled_sheet_comes_back_as_labels(site, home, headers, tmp_path):

@@ -139,6 +139,11 @@ def test_what_cannot_be_mended_is_refused(counts, months, message):
         schedule(dated(*monthly(*counts)), months)
 
 
+def test_a_window_outside_the_table_is_refused():
+    with pytest.raises(InsituError, match="runs from 2020-01 to 2020-03"):
+        schedule(dated(*monthly(*[(9, 1)] * 3)), 1, start=np.datetime64("2015-01"))
+
+
 def test_undated_rows_are_refused():
     with pytest.raises(InsituError, match="1 of 2 rows have no `seen`"):
         schedule(dated(["2020-01-01", "NaT"], [0, 1]), 1)

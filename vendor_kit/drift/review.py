@@ -16,7 +16,7 @@ from vendor_kit.learning.similarity import NEAR_DUPLICATE, clusters
 # Chosen on the Android table's 2013 and 2014.
 _DOUBT_SCALE = 2.0  # raw units from the threshold over which doubt falls by a factor of e
 _REACH = 1.0  # squared distance at which a label teaches nothing: that of two unrelated files
-_LEARNT = 0.9  # what a row already trained on settles, where a new label settles 1
+_LEARNT = 0.99  # of what a new label settles; under 1, so that doubt still orders the last picks
 _FEWEST_CANDIDATES, _CANDIDATES_PER_PICK = 1200, 4
 _MOST_ROUNDS = 20
 _CLOSE = 1.0  # raw units

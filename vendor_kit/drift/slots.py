@@ -102,6 +102,12 @@ def schedule(
             "Give every row the date its file was first seen (never its compile time).",
         )
     training, slots = split_by_time(table.seen, train_months, slot_months, start, until)
+    if not len(training):
+        first, last = (when.astype("M8[M]") for when in (table.seen.min(), table.seen.max()))
+        raise InsituError(
+            f"No rows fall in the training window; the table runs from {first} to {last}.",
+            "Choose --start and --until within those months, in that order.",
+        )
     breaches: list[Breach] = []
     training = _contemporary(table, training, "training window", breaches)
     if not len(training):

@@ -25,8 +25,11 @@ def drift(
 ) -> None:
     """Compare each week's verdicts with the model's first weeks here."""
     from agent.insight.drift import site_drift
+    from vendor_kit.audit.outputs import check_output
 
     with open_site(home) as site:
+        if output:
+            check_output(output, [site.home])
         found = site_drift(site, model)
     if output:
         from agent.insight.drift_page import drift_page
