@@ -1,8 +1,9 @@
 """Extraction: speed and parity beside thrember, gain from jobs, start-up and memory.
 
-python -m tests.benchmarks.extract [--small] [--thrember PYTHON] [FOLDER...]
+python -m tests.benchmarks.extract [--small] [--thrember PYTHON] [--peer-seconds N] [FOLDER...]
 
-Each FOLDER is another set of PE files to measure, besides the corpus.
+Each FOLDER is another set of PE files to measure, besides the corpus. thrember takes each set's
+files in a seeded random order until its time is spent; the two are compared on those files.
 """
 
 import argparse
@@ -28,17 +29,19 @@ from vendor_kit.features.samples import walk
 from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.tables.ember2024 import read_ember2024
 
+PEER_SECONDS = 100
 # thrember's choice among these depends on its hash seed.
 UNSTABLE = [COLUMNS.index(f"pefilewarnings.{name}") for name in (11, 12, 84, 85, 86, "count")]
 
 
-def run(small, thrember=None, folders=()):
+def run(small, thrember=None, folders=(), peer_seconds=PEER_SECONDS):
     sets = {"corpus": support.pe_corpus(), **{folder.name: folder for folder in folders}}
     files = {name: list(walk([folder]))[:: 16 if small else 1] for name, folder in sets.items()}
     with tempfile.TemporaryDirectory() as scratch:
         return {
             "one_core": {
-                name: one_core(each, thrember, Path(scratch)) for name, each in files.items()
+                name: one_core(each, thrember, peer_seconds, Path(scratch))
+                for name, each in files.items()
             },
             "data_set": data_set(200 if small else 10_000, thrember, Path(scratch)),
             "jobs": jobs(files["corpus"], 1 if small else 8, Path(scratch)),
@@ -55,32 +58,36 @@ def peer(thrember, scratch, **job):
     return dict(np.load(scratch / "peer.npz"))
 
 
-def one_core(paths, thrember, scratch):
+def one_core(paths, thrember, peer_seconds, scratch):
     """CPU time from bytes to vector, once the kernels are loaded."""
     for seed in range(10):
         extract(synthetic_pe("ordinary", seed))
+    paths = Random(0).sample(paths, len(paths))
     vectors, seconds = np.full((len(paths), len(COLUMNS)), np.nan), []
     for row, path in enumerate(paths):
         data = path.read_bytes()
         start = time.process_time()
         vectors[row] = extract(data).vector
         seconds.append(time.process_time() - start)
-    megabytes = sum(path.stat().st_size for path in paths) / 1e6
-    figures = {"files": len(paths), "megabytes": megabytes, "ours": speed(seconds, megabytes)}
+    figures = {"ours": speed(paths, seconds)}
     if thrember:
-        theirs = peer(thrember, scratch, files=paths)
-        differs = ~np.isclose(vectors, theirs["vectors"], rtol=1e-5, atol=0)
+        theirs = peer(thrember, scratch, files=paths, budget=peer_seconds)
+        done = len(theirs["seconds"])
+        differs = ~np.isclose(vectors[:done], theirs["vectors"], rtol=1e-5, atol=0)
         figures |= {
-            "thrember": speed(theirs["seconds"], megabytes),
-            "times_faster": float(theirs["seconds"].sum() / sum(seconds)),
+            "thrember": speed(paths[:done], theirs["seconds"]),
+            "times_faster": float(theirs["seconds"].sum() / sum(seconds[:done])),
             "files_that_differ": int(differs.any(axis=1).sum()),
             "but_for_unstable_warnings": int(np.delete(differs, UNSTABLE, 1).any(axis=1).sum()),
         }
     return figures
 
 
-def speed(seconds, megabytes):
+def speed(paths, seconds):
+    megabytes = sum(path.stat().st_size for path in paths) / 1e6
     return {
+        "files": len(paths),
+        "megabytes": megabytes,
         "megabytes_a_second": megabytes / float(np.sum(seconds)),
         "median_ms": 1000 * float(np.median(seconds)),
     }
@@ -172,4 +179,5 @@ if __name__ == "__main__":
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--small", action="store_true")
     parser.add_argument("--thrember", metavar="PYTHON", help="a Python that has thrember")
+    parser.add_argument("--peer-seconds", type=float, default=PEER_SECONDS, help="CPU, for a set")
     print(json.dumps(run(**vars(parser.parse_args())), indent=2))

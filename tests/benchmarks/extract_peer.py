@@ -11,7 +11,8 @@ import numpy as np
 import thrember
 
 
-def extract(files):
+def extract(files, budget):
+    """Take the files in order, until `budget` CPU seconds are spent."""
     extractor = thrember.PEFeatureExtractor()
     vectors, seconds = np.full((len(files), extractor.dim), np.nan, np.float32), []
     for row, path in enumerate(files):
@@ -22,7 +23,9 @@ def extract(files):
         except Exception as error:
             print(f"thrember failed on {path}: {error!r}", file=sys.stderr)
         seconds.append(time.process_time() - start)
-    return {"vectors": vectors, "seconds": seconds}
+        if sum(seconds) > budget:
+            break
+    return {"vectors": vectors[: len(seconds)], "seconds": seconds}
 
 
 def vectorize(data_set):
