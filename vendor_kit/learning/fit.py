@@ -16,6 +16,8 @@ from vendor_kit.progress import Progress, silent
 
 # Rows that a model is sure of have next to no curvature, so its first corrections would be huge.
 _ON_TOP = {"max_delta_step": 3.0}
+_BINNED_CELLS = 1 << 23
+_FEWEST_BINNED_ROWS = 3000
 
 
 class _Stream(lightgbm.Sequence):
@@ -58,43 +60,51 @@ def parameters(learner: Learner, threads: int, seed: int) -> dict[str, Any]:
     }
 
 
+def binning_sample(rows: Rows, rng: np.random.Generator, local: int = 0) -> Vectors:
+    """Rows to set each column's bins by. Some of the first `local` rows are always among them.
+
+    It must be close to uniform: LightGBM sizes its buffers by this sample's share of zeros, and
+    crashes on rows that are a tenth denser.
+    """
+    size = max(_FEWEST_BINNED_ROWS, _BINNED_CELLS // rows.width)
+    drawn = rng.permutation(len(rows))[:size], rng.permutation(local)[: size // 20]
+    return rows.only(np.concatenate(drawn)).vectors()
+
+
 @dataclass(frozen=True)
 class Trainer:
     recipe: Recipe
     threads: int
-    bins: lightgbm.Dataset
-
-    @classmethod
-    def binned_like(cls, sample: Rows, recipe: Recipe, threads: int) -> "Trainer":
-        bins = lightgbm.Dataset(
-            sample.vectors(),
-            params=parameters(recipe.learner, threads, 0),
-            categorical_feature=recipe.categorical_places,
-        )
-        return cls(recipe, threads, bins.construct())
+    rng: np.random.Generator
 
     def fit(
         self,
         rows: Rows,
         trees: int,
-        rng: np.random.Generator,
+        *,
         weights: Floats | None = None,
+        local: int = 0,
         start: Model | None = None,
         levers: Mapping[str, Any] = {},
         progress: Progress = silent,
     ) -> Model:
         """Boosting goes on from `start`, a model of one forest, if there is one."""
-        settings = parameters(self.recipe.learner, self.threads, 0)
+        settings = parameters(self.recipe.learner, self.threads, int(self.rng.integers(2**31)))
+        bins = lightgbm.Dataset(
+            binning_sample(rows, self.rng, local),
+            params=settings,
+            categorical_feature=self.recipe.categorical_places,
+        )
         dataset = lightgbm.Dataset(
             _Stream(rows),
             rows.labels,
-            reference=self.bins,
+            reference=bins.construct(),
             weight=weights,
             init_score=rows.margins(start) if start else None,
             params=settings,
-        ).construct()
+        )
         settings = {**settings, **(_ON_TOP if start else {}), **levers}
-        booster = lightgbm.Booster({**settings, "seed": int(rng.integers(2**31))}, dataset)
+        booster = lightgbm.Booster(settings, dataset.construct())
         for tree in range(trees):
             booster.update()
             progress("Training", tree + 1, trees)

@@ -9,8 +9,6 @@ from vendor_kit.learning.settings import Recipe
 from vendor_kit.learning.threshold import at_rate
 from vendor_kit.progress import Progress, silent
 
-_BINNED_PER_CLASS = 5000
-
 
 def train_plain(
     recipe: Recipe,
@@ -21,7 +19,6 @@ def train_plain(
     progress: Progress = silent,
     start: Model | None = None,
 ) -> Model:
-    rng = np.random.default_rng(seed)
-    trainer = Trainer.binned_like(training.sample(_BINNED_PER_CLASS, rng), recipe, threads)
-    model = trainer.fit(training, recipe.learner.trees, rng, start=start, progress=progress)
+    trainer = Trainer(recipe, threads, np.random.default_rng(seed))
+    model = trainer.fit(training, recipe.learner.trees, start=start, progress=progress)
     return at_rate(model, calibration, recipe.target_fpr)

@@ -32,11 +32,7 @@ class Workshop:
         self._settings = material.recipe.hardening
         self._rng = keyed_rng(secret, "harden")
         self._sample = material.training.sample(_SAMPLE_PER_CLASS, self._rng).in_memory()
-        self._trainer = Trainer.binned_like(
-            Rows.joined([self._sample, corrections.rows.sample(_SAMPLE_PER_CLASS, self._rng)]),
-            material.recipe,
-            threads,
-        )
+        self._trainer = Trainer(material.recipe, threads, self._rng)
         benign, malware = (self._sample.where(self._sample.labels == y).vectors() for y in (0, 1))
         self._hardener = Hardener(self._settings.depth, material.control, benign, malware, threads)
         self._clusters = clusters(material.space.sketch(corrections.vectors))
@@ -102,14 +98,22 @@ class Workshop:
         malware = vendor.labels.sum() / _USUAL_MALWARE
         scale = min(malware, np.sqrt(malware))
         parts = [
-            (vendor, 1),
             (self._corrections.rows, local_weights(self._clusters, len(vendor))),
+            (vendor, 1),
             (self._grafts, _GRAFT_WEIGHT * correction_weight(len(vendor))),
             *((rows, weight * scale) for rows, weight in self._evasions),
         ]
         rows = Rows.joined([rows for rows, _ in parts])
         weights = np.concatenate([np.broadcast_to(weight, len(rows)) for rows, weight in parts])
-        return self._trainer.fit(rows, trees, self._rng, weights, start, levers, progress)
+        return self._trainer.fit(
+            rows,
+            trees,
+            weights=weights,
+            local=len(self._corrections),
+            start=start,
+            levers=levers,
+            progress=progress,
+        )
 
 
 def _malicious(vectors: Vectors) -> Rows:
