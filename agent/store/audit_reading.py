@@ -99,7 +99,9 @@ def verify(connection: Connection, witnessed: Iterable[Head] = ()) -> Verificati
 def _broken_link(before: Head, row: Row[Any]) -> Iterator[Fault]:
     if row.number > before.number + 1:
         yield Fault(before.number + 1, f"{_span(before.number + 1, row.number - 1)} removed.")
-    elif row.digest != audit.digest_of(before.digest, *row[:-1]):
+    elif row.digest != audit.digest_of(
+        before.digest, row.number, row.at, row.actor, row.action, row.detail
+    ):
         yield Fault(
             row.number, f"Entry {row.number} was changed or moved, or follows one that was."
         )

@@ -32,13 +32,9 @@ def service(home: Path) -> str:
     chosen = site_settings(home)
     if chosen.schedule.cron:
         parse_cron(chosen.schedule.cron)
-    for path in (
-        *chosen.watch.folders,
-        *chosen.clamd.roots,
-        chosen.api.certificate,
-        chosen.api.key,
-    ):
-        if path and not _owner_can_read(home, home / path):
+    tls = [Path(name) for name in (chosen.api.certificate, chosen.api.key) if name]
+    for path in (*chosen.watch.folders, *chosen.clamd.roots, *tls):
+        if not _owner_can_read(home, home / path):
             raise InsituError(
                 f"site.toml names {home / path}, which is missing, or closed to the site's owner.",
                 "Correct the setting, or let the site's owner read that path.",
@@ -58,7 +54,7 @@ def _owner_can_read(home: Path, path: Path) -> bool:
         groups = os.getgrouplist(account.pw_name, account.pw_gid)
     except KeyError:
         groups = []
-    test = ["test", "-r", path.absolute()]
+    test = ["test", "-r", str(path.absolute())]
     asked = subprocess.run(test, user=owner.st_uid, group=owner.st_gid, extra_groups=groups)
     return asked.returncode == 0
 

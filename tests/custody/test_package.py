@@ -127,6 +127,7 @@ def test_install_work_upgrade_and_remove(host, quick_kit, keys, files):
     shutil.copy(quick_kit, srv / "vendor.kit")
     shutil.copy(keys / "vendor.pub", srv)
     host.run("chmod -R a+rX /srv; dpkg -i insitu.deb; systemd-analyze verify insitu.service")
+    host.run("test -f /usr/share/doc/insitu/docs/operate.md")
     host.run("test -L /etc/systemd/system/multi-user.target.wants/insitu.service")
     host.run(
         "useradd maria; useradd -G insitu-scanner proxy-user; useradd stranger\n"
@@ -134,6 +135,7 @@ def test_install_work_upgrade_and_remove(host, quick_kit, keys, files):
     )
 
     host.admin("init --kit vendor.kit --trust vendor.pub")
+    host.run("head -c 32 /dev/zero >/var/lib/insitu/keys/secret-0")  # the same model every time
     host.admin("label benign ours/[012]*")
     daemon = start_service(host)
     (srv / "clamd.conf").write_text("LocalSocket /run/insitu/clamd.sock\n")
@@ -142,14 +144,15 @@ def test_install_work_upgrade_and_remove(host, quick_kit, keys, files):
     host.run(f"runuser -u stranger -- {scan}", expect=2)
     host.run("runuser -u stranger -- ls /var/lib/insitu", expect=2)
 
-    host.run("runuser -u insitu -- insitu retrain")
+    # From a folder that the service user may not enter, such as the admin's home.
+    host.run("mkdir -m 700 private; cd private; runuser -u insitu -- insitu retrain")
+    host.run("cd private; runuser -u insitu -- insitu explain /srv/ours/02.dll")
     host.admin("approve 1")
     host.admin("label malicious ours/00.dll")
     assert "FOUND" in host.run(f"runuser -u proxy-user -- {scan}", expect=1)
     eventually(lambda: '"model":1' in host.run("tr -d ' ' </var/log/insitu/verdicts.jsonl"))
     # Each of these loads other libraries, or writes other files.
     host.admin("retrain --rekey --json || test $? = 1")
-    host.admin("explain ours/01.dll")
     host.admin("report -o site.report")
     host.admin("backup site.backup")
     checks = json.loads(host.admin("doctor --json"))["checks"]
