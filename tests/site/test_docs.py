@@ -7,6 +7,7 @@ own, and then the rest of its example is only parsed.
 
 import re
 import shlex
+import subprocess
 from importlib.metadata import entry_points
 from itertools import groupby
 from pathlib import Path
@@ -23,6 +24,7 @@ COMMANDS = ("insitu", "insitu-vendor")
 NEEDS_MORE = re.compile(
     r"\bsudo\b|[$*<>|]|[ =][/~]|--scheduler| (daemon|demo|simulate|timeline)( |$)"
 )
+MAKES_AN_INPUT = re.compile(r"sha256sum insitu-demo/[\w/*.-]+ > \w[\w.-]*")
 
 
 def examples(page):
@@ -65,6 +67,8 @@ def test_examples_work(page, demo, monkeypatch):
     for example in examples(page):
         runnable = True
         for line in example:
+            if MAKES_AN_INPUT.fullmatch(line):
+                subprocess.run(line, shell=True, check=True)
             for command in commands_in(line):
                 try:
                     parse(*command)
@@ -73,6 +77,7 @@ def test_examples_work(page, demo, monkeypatch):
                     continue
                 if runnable and not NEEDS_MORE.search(line.partition(" #")[0]):
                     done = invoke(*command, expect=None)
+                    print(done.returncode, line)
                     runnable = done.returncode < 2
                     if not runnable and not lacks_a_file(command, done.stderr):
                         faults.append(f"{line}: {done.stderr}")
