@@ -19,12 +19,14 @@ from vendor_kit.audit import report as parts
 from vendor_kit.audit.report import Count, SiteReport
 from vendor_kit.audit.sealing import seal
 from vendor_kit.audit.sharing import Sharing
+from vendor_kit.errors import InsituError
 from vendor_kit.files import atomic_writer
 from vendor_kit.kit.keys import fingerprint, read_private_key
 from vendor_kit.kit.kit_file import Kit
-from vendor_kit.learning.assess import standing
 from vendor_kit.learning.model import Model
 from vendor_kit.measures.assessment import Assessment
+from vendor_kit.measures.diversity import Diversity
+from vendor_kit.measures.efficacy import Efficacy
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Outgoing:
 
 def draft_report(site: Site, with_overlap: bool) -> Outgoing:
     """Changes nothing."""
-    identity = read_private_key(site.identity_path, Ed25519PrivateKey, "site's identity key")
+    identity = _identity(site)
     with site.database.reading() as connection:
         entry = kits.current(connection)
         active = models.entry(connection, models.active_number(connection))
@@ -66,7 +68,7 @@ def draft_report(site: Site, with_overlap: bool) -> Outgoing:
             model=model,
             activity=activity,
             held_out_corrections=held_out,
-            vendor_holdout=on_holdout(kit, models.load(site, active), with_overlap),
+            vendor_holdout=_on_holdout(kit, models.load(site, active), with_overlap),
         )
         return Outgoing(report, identity, bytes.fromhex(kit.manifest.report_key))
 
@@ -90,26 +92,36 @@ def write_report(site: Site, draft: Outgoing, path: Path, actor: str) -> Outgoin
     return replace(draft, report=report)
 
 
-def on_holdout(kit: Kit, active: Model, with_overlap: bool) -> parts.OnHoldout | None:
+def _on_holdout(kit: Kit, active: Model, with_overlap: bool) -> parts.OnHoldout | None:
     """Every row counts: leaving out those that equal a correction would tell of corrections."""
     model = active.over(kit.manifest.recipe.columns)
     if model is None or not kit.has_rows:
         return None
-    holdout = kit.material.holdout
+    holdout, base_flags = kit.material.holdout, kit.material.base_holdout_flags
     flags = holdout.flags(model)
-    found = standing(kit.material, model, flags, np.ones_like(flags), kit.evasions)
+    errors = Efficacy.of(flags, holdout.labels)
+    shared = Diversity.of((kit.base.gains, model.gains), (base_flags, flags), holdout.labels)
+    transfers = (found.transfer(model, flags) for found in kit.evasions)
+    wrong = tuple(np.flatnonzero(flags != holdout.labels).tolist())
     return parts.OnHoldout(
-        missed=Count.of(found.efficacy.missed),
-        false_positives=Count.of(found.efficacy.false_positives),
-        shared_with_base=Sharing.of([found.diversity]),
+        missed=Count.of(errors.missed),
+        false_positives=Count.of(errors.false_positives),
+        shared_with_base=Sharing.of([shared]),
         evasions_of_base=tuple(
             parts.Evasion(attack=t.attack, depth=t.depth, still_pass=Count.of(t.transferred))
-            for t in found.transfer
+            for t in transfers
         ),
-        wrong_rows=tuple(np.flatnonzero(flags != holdout.labels).tolist())
-        if with_overlap
-        else None,
+        wrong_rows=wrong if with_overlap else None,
     )
+
+
+def _identity(site: Site) -> Ed25519PrivateKey:
+    try:
+        return read_private_key(site.identity_path, Ed25519PrivateKey, "identity.key")
+    except (InsituError, FileNotFoundError) as error:
+        raise InsituError(
+            f"{site.identity_path} is missing or damaged.", "`insitu doctor` says how to mend it."
+        ) from error
 
 
 def _log(connection: Connection, intact: bool) -> parts.AuditLog:

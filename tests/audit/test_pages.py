@@ -51,7 +51,7 @@ def test_the_audit_of_many_sites_and_of_none(fleet, run_audit, tmp_path):
     run_audit(tmp_path / "junk", "-o", tmp_path / "none.html", expect=2)
     assert "No report could be used" in (tmp_path / "none.html").read_text()
     with opened(tmp_path / "many.html") as page:
-        assert "Nothing is wrong at the 60 sites" in page.inner_text(".banner")
+        assert "Nothing wrong was found at the 60 sites" in page.inner_text(".banner")
         assert page.locator("tr.site").count() == 60
 
 

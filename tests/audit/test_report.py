@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import struct
 
+import lightgbm
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives import hpke
@@ -14,8 +15,11 @@ from agent.store import models
 from agent.store.site import Site
 from tests.audit import markers
 from tests.support import invoke, json_lines
-from vendor_kit.kit.keys import read_report_key
+from vendor_kit.features.columns import COLUMNS
+from vendor_kit.kit.build import Order, wrap_model
+from vendor_kit.kit.keys import generate_keys, read_report_key, read_vendor_key
 from vendor_kit.kit.kit_file import open_kit
+from vendor_kit.learning.trees import Booster
 
 
 def insitu(home, *arguments, **options):
@@ -116,8 +120,10 @@ def test_a_bad_output_changes_nothing(home, tmp_path, output):
     assert not insitu(home, "log", "--action", "report").stdout
 
 
-def test_it_asks_for_a_file(home):
+def test_it_says_what_it_lacks(home):
     assert "--preview" in insitu(home, "report", expect=2).stderr
+    (home / "keys/identity.key").write_text("damaged")
+    assert "insitu doctor" in insitu(home, "report", "--preview", expect=2).stderr
 
 
 @pytest.mark.parametrize("at_once", [True, False])
@@ -154,3 +160,23 @@ def test_real_sites_are_audited(marked_home, home, audit, tmp_path):
     assert unnamed["figures"]["efficacy"] == result["base"]
     assert lisbon["nearest"]["overlap"] == lisbon["figures"]["shared_with_base"]["mistakes"]
     assert result["together"]["base_misses_caught"]["count"] > 0
+
+
+def test_a_site_with_a_new_kit_and_an_old_model(marked_home, keys, quick_kit, tmp_path):
+    """The new kit has no rows, and the vendor has moved to new keys."""
+    key = generate_keys(tmp_path / "new", read_vendor_key(keys / "vendor.key"))
+    rows = np.arange(100.0)[:, None]
+    named = lightgbm.Dataset(rows, rows[:, 0] > 50, feature_name=[COLUMNS[0]])
+    text = lightgbm.train({"objective": "binary", "verbose": -1}, named, 2).model_to_string()
+    wrap_model(Order(key, tmp_path / "new.kit", version=11), Booster.parse(text), 0.5)
+    insitu(marked_home, "kit", "install", tmp_path / "new.kit")
+    insitu(marked_home, "report", "-o", tmp_path / "out", "--with-overlap")
+    insitu(marked_home, "show", 2, "--html", tmp_path / "model.html")
+    assert "nothing was measured" in (tmp_path / "model.html").read_text()
+
+    line = "insitu-vendor", "audit", tmp_path / "out", "--roster", tmp_path / "roster", "--kit"
+    old = invoke(*line, quick_kit, "--key", keys / "report.key", expect=2)
+    assert "sealed to another report key" in old.stderr
+    new = tmp_path / "new.kit", "--key", tmp_path / "new/report.key", "-o", tmp_path / "audit.html"
+    assert "still from kit version 10" in invoke(*line, *new).stdout
+    assert "still from kit version 10" in (tmp_path / "audit.html").read_text()

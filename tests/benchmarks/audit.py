@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -18,9 +19,10 @@ _TABLES = {"pe": "pe-brazil.parquet", "android": "android-2012-2015.parquet"}
 
 
 def _timed(command, *arguments):
-    start = time.perf_counter()
+    start, before = time.perf_counter(), sum(os.times()[:4])
     done = command(*arguments)
-    return round(time.perf_counter() - start, 2), done
+    wall, cpu = time.perf_counter() - start, sum(os.times()[:4]) - before
+    return {"seconds": round(wall, 2), "cpu_seconds": round(cpu, 2)}, done
 
 
 def _measure(folder: Path, table: str, small: bool) -> dict:
@@ -42,10 +44,10 @@ def _measure(folder: Path, table: str, small: bool) -> dict:
     return {
         "reports": count,
         "holdout_rows": len(fleet.labels),
-        "audit_with_page_s": with_page,
-        "audit_json_s": as_json,
+        "audit_with_page": with_page,
+        "audit_json": as_json,
         "page_kb": (folder / "page.html").stat().st_size // 1000,
-        "report_s": _timed(command, *report)[0],
+        "report": _timed(command, *report)[0],
         "report_bytes": (folder / "out").stat().st_size,
     }
 

@@ -76,7 +76,7 @@ def _checked_header(sealed: bytes, ours: bytes) -> bytes:
     if len(sealed) < _HEADER.size or not sealed.startswith(_MAGIC):
         raise ReportRefusedError(
             "It is not a site report, or its start is damaged.",
-            "Give the file that `insitu report` wrote, copied as binary.",
+            "Give the file that the site wrote, copied as binary.",
         )
     _, version, recipient = _HEADER.unpack_from(sealed)
     if version != FORMAT:

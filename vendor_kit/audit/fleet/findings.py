@@ -15,8 +15,8 @@ def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[Finding]
     if lost_head:
         yield Finding(
             concern=Concern.LOG,
-            reason=f"Its audit log has gone backwards: it ends at entry {head_number(log.head)},"
-            f" and no longer has entry {head_number(lost_head)}, an earlier report.",
+            reason=f"Its audit log has gone backwards: entry {head_number(lost_head)}, which"
+            " recorded an earlier report, is gone or has been replaced.",
             remedy="Ask whether a backup was restored or the site was copied. If neither, treat it"
             f" as a breach. The lost head is `{lost_head}`.",
         )

@@ -29,15 +29,15 @@ def audit_page(audit: FleetAudit) -> bytes:
         against_base = charts.chart(partial(_against_base, audit, measured), height)
     if together and len(together.sites) > 1:
         overlap = charts.chart(partial(_overlap, together), min(7, 2.4 + 0.3 * len(together.sites)))
-    alike: dict[Finding, list[str]] = defaultdict(list)
+    sites_with: dict[Finding, list[str]] = defaultdict(list)
     for site in audit.sites:
         for finding in site.findings:
-            alike[finding].append(site.name)
+            sites_with[finding].append(site.name)
     return render_page(
         Path(__file__).with_name("audit.html"),
         "Audit of the sites' models",
         audit=audit,
-        findings=list(alike.items()),
+        findings=list(sites_with.items()),
         as_bars=as_bars,
         against_base=against_base,
         overlap=overlap,
@@ -62,7 +62,7 @@ def _against_base(audit: FleetAudit, measured: dict[str, Figures], figure: Figur
             _histogram(axes, [each.rate for each in rates if each and each.rate is not None])
         axes.axvline(base, color=charts.GREY, label="the base")
         axes.axvline(limit, color=charts.RED, linestyle="--", label="the limit")
-        axes.set(title=title, xlim=(0, max(axes.get_xlim()[1], 1.05 * base, 1.05 * (limit or 0))))
+        axes.set(title=title, xlim=(0, max(axes.get_xlim()[1], 1.05 * max(base or 0, limit or 0))))
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
 

@@ -17,16 +17,17 @@ def compare(
     """Sites are given by name. Also returns the site that each is most like."""
     names, malicious = tuple(wrong_rows), material.holdout.labels == 1
     wrong = np.array([wrong_flags(rows, len(malicious)) for rows in wrong_rows.values()])
-    caught = ~wrong[:, malicious & ~material.base_holdout_flags]
+    base_missed, wrong_at = malicious & ~material.base_holdout_flags, wrong.sum(axis=0)
+    caught = ~wrong[:, base_missed]
     dice = dice_matrix(wrong).round(4)
     together = Together(
         sites=names,
         dice=as_cells(dice),
         mean_overlap=mean_of_pairs(dice),
-        base_misses_caught=Rate.of(caught.any(axis=0)),
+        base_misses_caught=Rate.of(wrong_at[base_missed] < len(names)),
         base_misses_caught_by_one=float(caught.mean()) if caught.size else None,
-        missed_by_all=Rate.of(wrong.all(axis=0)[malicious]),
-        flagged_by_any=Rate.of(wrong.any(axis=0)[~malicious]),
+        missed_by_all=Rate.of(wrong_at[malicious] == len(names)),
+        flagged_by_any=Rate.of(wrong_at[~malicious] > 0),
     )
     others = np.nan_to_num(dice, nan=-1)
     np.fill_diagonal(others, -1)

@@ -85,7 +85,9 @@ def after_rekey(experiment: Experiment) -> Scenario:
 
 def from_attackers_sites(experiment: Experiment) -> Scenario:
     sources = experiment.attackers_sites(_ATTACKERS_SITES)
-    (found,) = _attack(experiment, "Attacking the attacker's own sites", [sources])
+    # One campaign, and one that often fails, must still find enough evasions to be quoted.
+    rows = 2 * experiment.attacked_rows
+    (found,) = _attack(experiment, "Attacking the attacker's own sites", [sources], rows)
     campaign = _against_all(found, experiment.fleet(experiment.default))
     return _scenario(experiment, Source.OWN_SITES, HARDENED, [campaign])
 
@@ -96,18 +98,19 @@ def _against_all(evasions: Sequence[Evasions], sites: Sequence[SimulatedSite]) -
 
 def _attack_each(experiment: Experiment, sites: Sequence[SimulatedSite]) -> list[list[Evasions]]:
     if new := [site for site in sites if not site.evasions]:
-        found = _attack(experiment, "Attacking each site", [[site.model] for site in new])
+        alone = [[site.model] for site in new]
+        found = _attack(experiment, "Attacking each site", alone, experiment.attacked_rows)
         for site, evasions in zip(new, found, strict=True):
             site.evasions.extend(evasions)
     return [site.evasions for site in sites]
 
 
 def _attack(
-    experiment: Experiment, step: str, groups: Sequence[Sequence[Model]]
+    experiment: Experiment, step: str, groups: Sequence[Sequence[Model]], count: int
 ) -> list[list[Evasions]]:
     """Attack each group's models all at once, with rows that no model has trained on."""
     holdout, rng = experiment.material.holdout, experiment.rng("attacked rows")
-    rows = np.sort(rng.permutation(np.flatnonzero(holdout.labels == 1))[: experiment.attacked_rows])
+    rows = np.sort(rng.permutation(np.flatnonzero(holdout.labels == 1))[:count])
     malware = holdout.only(rows).vectors()
     donors = holdout.where(holdout.labels == 0).sample(_DONORS, rng).vectors()
     attacker = Attacker(experiment.material.control, donors)
