@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import ConfigDict, Field, StringConstraints
 
 from agent.daemon.callers import Caller, Role
 from agent.daemon.events import as_text
@@ -62,6 +62,8 @@ class Answer(Record):
 
 
 class Submission(Record):
+    model_config = ConfigDict(defer_build=False)  # built later, FastAPI's wrapper prints a warning
+
     hash: Annotated[str, StringConstraints(pattern=HASH_PATTERN, to_lower=True)]
     label: Literal["benign", "malicious"]
     note: str = Field("", max_length=MAX_NOTE)

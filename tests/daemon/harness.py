@@ -165,7 +165,7 @@ class Daemon:
             if self.process.poll() is None and not kind:
                 self.process.send_signal(signal.SIGTERM)
                 assert self.process.wait(60) == 0, self.output
-            assert "Traceback" not in self.output, self.output
+            assert not re.search("Traceback|Warning:", self.output), self.output
         finally:
             self.kill()
 

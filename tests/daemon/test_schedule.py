@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import subprocess
+import sys
 import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -14,7 +16,15 @@ from agent.daemon.cron import parse_cron
 from agent.daemon.housekeeping import housekeeping
 from agent.retraining import promotion
 from agent.store import schema
-from tests.daemon.harness import NO_SCHEDULE, Daemon, add_candidate, configure, correct, eventually
+from tests.daemon.harness import (
+    NO_SCHEDULE,
+    Daemon,
+    add_candidate,
+    configure,
+    correct,
+    count,
+    eventually,
+)
 from tests.support import invoke, json_lines
 from vendor_kit.errors import InsituError
 from vendor_kit.features.synthetic import synthetic_pe
@@ -183,6 +193,13 @@ def test_the_drift_alarm_shows_in_metrics_and_starts_a_retrain(bench, site):
         bench.service.scanner.judge()
         eventually(lambda: b"insitu_drift_alarm 0.0" in metrics())
     assert bench.started == ["drift"]
+
+
+def test_a_retrain_does_not_outlive_a_killed_daemon(site):
+    command = [sys.executable, "-m", retrain_process.__name__, site.home, "schedule"]
+    done = subprocess.run(command, input=b"", capture_output=True)  # the daemon's end is closed
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert count(site, schema.models) == 1
 
 
 def test_a_real_retrain_runs_apart_at_low_priority_and_leaves_a_candidate(home, run):
