@@ -28,9 +28,7 @@ def _print_findings(manifest: Manifest, findings: Findings) -> None:
         f" {cleaning.unlabelled} unlabelled, and {cleaning.conflicting_rows} rows of"
         f" {cleaning.conflicting_vectors} vectors that carry both labels."
     )
-    say(
-        f"Split {'by time' if cleaning.split_by_time else 'at random (no usable dates)'}:"
-    )
+    say(f"Split {'by time' if cleaning.split_by_time else 'at random (no usable dates)'}:")
     print_table(
         ("", "benign", "malicious"),
         ((name, counts.benign, counts.malicious) for name, counts in findings.sets.items()),
@@ -49,3 +47,19 @@ def _print_findings(manifest: Manifest, findings: Findings) -> None:
         f" An equally good model passes {findings.chance_of_passing:.0%} of the time."
     )
     say(f"Sites train {'on top of the base' if recipe.on_top_of_base else 'afresh'}.")
+    if findings.affordability:
+        say()
+        say("Hardening, tried on the calibration rows (points beyond the base):")
+        print_table(
+            ("", "missed", "false positives", "chance of passing", ""),
+            (
+                (
+                    tried.step,
+                    f"{100 * tried.extra_missed:+.2f}",
+                    f"{100 * tried.extra_false_positives:+.2f}",
+                    f"{tried.chance_of_passing:.0%}",
+                    "kept" if tried.kept else "",
+                )
+                for tried in findings.affordability
+            ),
+        )

@@ -11,12 +11,13 @@ from vendor_kit.drift.decay import Counts, benign_weight
 from vendor_kit.drift.ratio import RatioSearch, fit_and_flag, rebalance
 from vendor_kit.drift.slots import Schedule
 from vendor_kit.kit import plan
+from vendor_kit.kit.settle import settle
 from vendor_kit.kit.split import split_rows
 from vendor_kit.learning.material import Material
 from vendor_kit.learning.model import Model
 from vendor_kit.learning.plain import train_plain
 from vendor_kit.learning.rows import DIGEST, Rows, batch_rows, vector_digests
-from vendor_kit.measures.efficacy import Efficacy
+from vendor_kit.learning.settings import Hardening
 from vendor_kit.tables.table import Table
 
 FOLDS = 5
@@ -40,6 +41,7 @@ class Bench:
     table: Table
     schedule: Schedule
     seed: int
+    settings: plan.BuildSettings
     material: Material
     ratio: RatioSearch | None
 
@@ -69,11 +71,13 @@ class Bench:
             for part in (split.training, split.reserve, split.calibration, split.holdout)
         )
         base = train_plain(recipe, training, calibration, seed)
-        if settings.margins is None:
-            efficacy = Efficacy.of(calibration.flags(base), calibration.labels)
-            recipe = recipe.model_copy(update={"margins": plan.narrowed_margins(efficacy, holdout)})
         material = Material(recipe, base, training, reserve, calibration, holdout)
-        return cls(table, schedule, seed, material, ratio)
+        unhardened = settings.model_copy(update={"hardening": Hardening.off()})
+        return cls(table, schedule, seed, settings, settle(material, unhardened)[0], ratio)
+
+    def kit(self) -> Material:
+        """With the hardening that `build` would choose, which takes many fits to find."""
+        return settle(self.material, self.settings)[0]
 
     @property
     def slots(self) -> list[Indices]:

@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,8 +18,10 @@ from vendor_kit.kit.keys import VendorKey, fingerprint
 from vendor_kit.kit.manifest import Findings, Manifest
 from vendor_kit.kit.probes import Probes
 from vendor_kit.kit.row_streams import write_evasions, write_rows
-from vendor_kit.kit.split import PARTS, split_rows
+from vendor_kit.kit.settle import settle
+from vendor_kit.kit.split import PARTS, Split, split_rows
 from vendor_kit.kit.survey import base_evasions, survey
+from vendor_kit.learning.distributed import train_on_cluster
 from vendor_kit.learning.material import Material
 from vendor_kit.learning.model import Forest, Model
 from vendor_kit.learning.plain import train_plain
@@ -27,7 +29,6 @@ from vendor_kit.learning.rows import Rows
 from vendor_kit.learning.settings import Recipe
 from vendor_kit.learning.threshold import at_rate
 from vendor_kit.learning.trees import Booster
-from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.progress import Progress, silent
 from vendor_kit.tables.read import select_columns
 from vendor_kit.tables.table import Table
@@ -49,6 +50,8 @@ class Order:
     version: int | None = None  # the time of the build if None
     settings: plan.BuildSettings = field(default_factory=plan.BuildSettings)
     threads: int = 1
+    scheduler: str | None = None  # of the Dask cluster that trains the base
+    rebalance: Callable[[Recipe, Split, Rows, NDArray[np.datetime64]], Split] | None = None
 
 
 def build_kit(order: Order, tables: Iterable[Table], progress: Progress = silent) -> Manifest:
@@ -91,8 +94,13 @@ def _prepare(
     first = next(tables)
     columns = plan.wrapped_columns(order.wrapped, first.columns) if order.wrapped else first.columns
     width = len(columns)
-    split = split_rows(*_spool(itertools.chain([first], tables), columns, folder / "all", progress))
+    read = _spool(itertools.chain([first], tables), columns, folder / "all", progress)
     progress("Splitting", 0, None)
+    split = split_rows(*read)
+    if order.rebalance:
+        progress("Searching for the class ratio", 0, None)
+        recipe = plan.make_recipe(columns, split.training, order.fpr, order.settings)
+        split = order.rebalance(recipe, split, *read)
     shipped = split.training
     if order.ship is not None:
         shipped = shipped.only(np.random.default_rng(0).permutation(len(shipped))[: order.ship])
@@ -104,25 +112,30 @@ def _prepare(
     )
     on_top = order.wrapped is not None or len(shipped) < len(split.training)
     recipe = plan.make_recipe(columns, training, order.fpr, order.settings, on_top_of_base=on_top)
-
-    if order.wrapped:
-        base = Model(columns, (Forest((order.wrapped,)),))
-        base = at_rate(base, calibration, order.fpr)
-        if order.threshold is not None:
-            base = replace(base, threshold=order.threshold)
-    else:
-        whole = split.training if on_top else training
-        base = train_plain(recipe, whole, calibration, 0, order.threads, progress)
-    if order.settings.margins is None:
-        efficacy = Efficacy.of(calibration.flags(base), calibration.labels)
-        recipe = recipe.model_copy(update={"margins": plan.narrowed_margins(efficacy, holdout)})
+    base = _base(order, recipe, split.training if on_top else training, calibration, progress)
     material = Material(recipe, base, training, reserve, calibration, holdout)
-
-    seed_only = train_plain(recipe, training, calibration, 1, order.threads, progress)
+    material, tried = settle(material, order.settings, order.threads, progress)
+    seed_only = train_plain(
+        recipe, training, calibration, 1, order.threads, progress, material.start
+    )
     progress("Attacking the base", 0, None)
-    evasions = base_evasions(material)
+    evasions = base_evasions(material, order.threads)
     write_evasions(folder / kit_file.EVASIONS, width, evasions)
-    return material, survey(material, seed_only, evasions, split.cleaning, ())
+    return material, survey(material, seed_only, evasions, split.cleaning, tried)
+
+
+def _base(
+    order: Order, recipe: Recipe, training: Rows, calibration: Rows, progress: Progress
+) -> Model:
+    if order.wrapped:
+        base = Model(recipe.columns, (Forest((order.wrapped,)),))
+    elif order.scheduler:
+        base = train_on_cluster(order.scheduler, recipe, training, progress)
+    else:
+        return train_plain(recipe, training, calibration, 0, order.threads, progress)
+    if order.threshold is not None:
+        return replace(base, threshold=order.threshold)
+    return at_rate(base, calibration, order.fpr)
 
 
 def _probe_files() -> dict[bytes, Vectors]:

@@ -16,7 +16,7 @@ from vendor_kit.errors import InsituError
 
 FORMAT = 1
 PREAMBLE = struct.Struct(">10sHBI32s")  # magic, format, links, manifest's length, signer
-_MAGIC = b"INSITUKIT\0"
+MAGIC = b"INSITUKIT\0"
 _LINK = struct.Struct("32s32s64s")
 _SIGNATURE_BYTES = 64
 _MOST_MANIFEST_BYTES = 64 << 20
@@ -40,13 +40,13 @@ def endorse(old: Ed25519PrivateKey, new: bytes) -> Succession:
 
 def seal(manifest: bytes, key: Ed25519PrivateKey, succession: Sequence[Succession]) -> bytes:
     signer = key.public_key().public_bytes_raw()
-    head = PREAMBLE.pack(_MAGIC, FORMAT, len(succession), len(manifest), signer)
+    head = PREAMBLE.pack(MAGIC, FORMAT, len(succession), len(manifest), signer)
     head += b"".join(_LINK.pack(*link) for link in succession) + manifest
     return head + key.sign(head)
 
 
 def head_length(preamble: bytes) -> int:
-    if len(preamble) < PREAMBLE.size or not preamble.startswith(_MAGIC):
+    if len(preamble) < PREAMBLE.size or not preamble.startswith(MAGIC):
         raise KitRefusedError("This is not an insitu kit, or its start is damaged.")
     _, version, links, manifest_bytes, _ = PREAMBLE.unpack_from(preamble)
     if version != FORMAT:

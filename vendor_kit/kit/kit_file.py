@@ -91,6 +91,11 @@ def open_kit(path: Path, trusted: bytes | None) -> Iterator[Kit]:
             yield Kit(manifest, signer, hashlib.sha256(head).hexdigest(), file, spans)
 
 
+def is_kit(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(len(envelope.MAGIC)) == envelope.MAGIC
+
+
 def read_manifest(path: Path, trusted: bytes) -> Manifest:
     """Verify and read the head alone, which is quick whatever the kit's size."""
     with path.open("rb") as stream, _naming(path):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
 from pydantic import Field
 
 from vendor_kit.errors import InsituError
@@ -12,14 +11,12 @@ from vendor_kit.learning.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES, C
 from vendor_kit.learning.rows import Rows
 from vendor_kit.learning.settings import Hardening, Learner, Recipe
 from vendor_kit.learning.trees import Booster
-from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.measures.gate import Margins
-from vendor_kit.measures.statistics import Rate
 from vendor_kit.records import Record
 
 _WIDE_COLUMNS = 1500
 _WIDE_LEARNER = Learner(trees=300, leaves=48, column_share=0.15, bins=63)
-_MARGIN_DEVIATIONS = 6
+_BINARY_LEARNER = Learner(leaves=31)
 
 
 class BuildSettings(Record):
@@ -78,11 +75,13 @@ def make_recipe(
             f"The categorical column {min(unknown)} is not in the table.",
             "Name it as the table does, in lower case.",
         )
+    control = _control(columns, training, settings.control)
+    learner = _BINARY_LEARNER if control is BINARY_RULES else Learner()
     return Recipe(
         columns=columns,
         categorical=categorical,
-        control=_control(columns, training, settings.control),
-        learner=settings.learner or (_WIDE_LEARNER if len(columns) > _WIDE_COLUMNS else Learner()),
+        control=control,
+        learner=settings.learner or (_WIDE_LEARNER if len(columns) > _WIDE_COLUMNS else learner),
         hardening=settings.hardening or Hardening(),
         on_top_of_base=on_top_of_base,
         target_fpr=fpr,
@@ -104,20 +103,3 @@ def _control(columns: Sequence[str], rows: Rows | None, given: ControlRules | No
     if rows and all(((batch == 0) | (batch == 1)).all() for batch in rows.batches()):
         return BINARY_RULES
     return UNKNOWN_RULES
-
-
-def narrowed_margins(calibration: Efficacy, holdout: Rows) -> Margins:
-    """The default margins, or less where the holdout can tell smaller differences.
-
-    They leave room for a model that errs as often as the base but on other rows.
-    """
-
-    def margin(default: float, errors: Rate, label: int) -> float:
-        deviation = np.sqrt(2 * errors.high / (holdout.labels == label).sum())
-        return min(default, round(float(_MARGIN_DEVIATIONS * deviation), 4))
-
-    default = Margins()
-    return Margins(
-        missed=margin(default.missed, calibration.missed, 1),
-        false_positives=margin(default.false_positives, calibration.false_positives, 0),
-    )

@@ -18,14 +18,17 @@ from vendor_kit.measures.statistics import Rate, chance_of_passing
 _ATTACKED_ROWS = 400
 
 
-def base_evasions(material: Material) -> list[Evasions]:
+def base_evasions(material: Material, threads: int) -> list[Evasions]:
     """Attack the base with holdout malware, borrowing from benign rows that no model trains on."""
     rng = np.random.default_rng(0)
     holdout = material.holdout
     rows = np.sort(rng.permutation(np.flatnonzero(holdout.labels == 1))[:_ATTACKED_ROWS])
     donors = holdout.where(holdout.labels == 0).sample(2000, rng).vectors()
     found = find_evasions(
-        Attacker(material.control, donors), [material.base], holdout.only(rows).vectors(), rng
+        Attacker(material.control, donors, threads=threads),
+        [material.base],
+        holdout.only(rows).vectors(),
+        rng,
     )
     return [replace(evasions, origins=rows[evasions.origins]) for evasions in found]
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Vectors
-from vendor_kit.learning.blame import blame
+from vendor_kit.arrays import Flags
+from vendor_kit.learning.blame import blame_for_errors
 from vendor_kit.learning.candidate import Candidate
 from vendor_kit.learning.evasions import Evasions
+from vendor_kit.learning.holes import Holes, probe_holes
 from vendor_kit.learning.keyed import keyed_rng
 from vendor_kit.learning.material import LocalRows, Material
 from vendor_kit.learning.model import Model
-from vendor_kit.learning.patterns import random_cells, shared_patterns
 from vendor_kit.learning.similarity import nearest
 from vendor_kit.measures import gate
 from vendor_kit.measures.assessment import Assessment, LocalErrors, Standing, Suspect
@@ -21,9 +20,7 @@ from vendor_kit.measures.diversity import Diversity
 from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.measures.statistics import Rate
 
-_GRAFT_HOSTS = 2000
-_PATTERN_HOSTS = 300
-_BLAMED_SHARE = 0.9
+_BLAMED_SHARE = 0.99
 
 
 def standing(
@@ -62,17 +59,15 @@ class Trial:
         active = base if self.active is material.base else material.holdout.flags(self.active)[kept]
         before, after = self._verdicts(self.recent)
         held = self.held_out
-        decision = gate.Gate.of(
-            [
-                *gate.against_base(base, flags[kept], labels, margins),
-                *gate.against_active("holdout", active, flags[kept], labels, margins),
-                *gate.against_active("local", *self._verdicts(held), held.labels, margins),
-                gate.alert_rate(before, after, self._expected(after & ~before), margins),
-                *self._graft_checks(),
-            ]
-        )
+        errors = [
+            *gate.against_base(base, flags[kept], labels, margins),
+            *gate.against_active("holdout", active, flags[kept], labels, margins),
+            *gate.against_active("local", *self._verdicts(held), held.labels, margins),
+            gate.alert_rate(before, after, self._expected(after & ~before), margins),
+        ]
+        holes = probe_holes(material, model, self.trained, keyed_rng(self.secret, "graft check"))
         return Assessment(
-            gate=decision,
+            gate=gate.Gate.of([*errors, *holes.checks]),
             base=Efficacy.of(base, labels),
             candidate=standing(material, model, flags, kept, evasions),
             holdout_rows_left_out=int((~kept).sum()),
@@ -82,7 +77,7 @@ class Trial:
             new_alerts=self.recent.where(after & ~before).names,
             dropped_alerts=self.recent.where(before & ~after).names,
             lost_malware=self._lost(self.trained) + self._lost(held),
-            suspects=() if decision.passed else self._suspects(),
+            suspects=self._suspects(errors, holes),
             notes=self.candidate.notes,
         )
 
@@ -114,55 +109,16 @@ class Trial:
             expected[new_alerts] = rows[:, 0] < len(malicious)
         return expected
 
-    @cached_property
-    def _grafted(self) -> tuple[list[Vectors], list[Vectors]]:
-        """Calibration malware with random cells of benign corrections, and with their patterns."""
-        corrected, control = self.trained.of_class(0), self.material.control
-        if not len(corrected):
-            return [], []
-        rng = keyed_rng(self.secret, "graft check")
-        calibration = self.material.calibration
-        malware = calibration.where(calibration.labels == 1).sample(_GRAFT_HOSTS, rng).vectors()
-        hosts = malware[np.resize(rng.permutation(len(malware)), _GRAFT_HOSTS)]
-        donors = corrected[rng.integers(len(corrected), size=len(hosts))]
-        patterns = shared_patterns(corrected, self.material.benign, control, rng)
-        return [control.graft(hosts, donors, random_cells(hosts.shape, rng))], [
-            control.graft(hosts[:_PATTERN_HOSTS], anchor, cells)
-            for anchor, cells in zip(*patterns, strict=True)
-        ]
-
-    def _graft_checks(self) -> list[gate.Check]:
-        names = "malware borrowing from a benign correction", "malware borrowing a shared pattern"
-        base, model = self.material.base, self.candidate.model
-        return [
-            gate.graft(
-                name,
-                [(base.flags(rows), model.flags(rows)) for rows in trials],
-                self.material.recipe.margins,
-            )
-            for name, trials in zip(names, self._grafted, strict=True)
-        ]
-
-    def _suspects(self) -> tuple[Suspect, ...]:
+    def _suspects(self, errors: Sequence[gate.Check], holes: Holes) -> tuple[Suspect, ...]:
         """The fewest corrections that carry most of the blame, worst first."""
-        material, model = self.material, self.candidate.model
-        labels = material.calibration.labels
-        was_right = material.base.verdicts(material.base_calibration_margins) == labels
-        now_wrong = model.verdicts(self.candidate.calibration_margins) != labels
-        flipped = material.calibration.where(was_right & now_wrong)
-        grafted = [*self._grafted[0], *self._grafted[1]]
-        holes = [rows[material.base.flags(rows) & ~model.flags(rows)] for rows in grafted]
-        hole = [
-            lost
-            for lost, rows in zip(holes, grafted, strict=True)
-            if len(lost) > material.recipe.margins.graft * len(rows)
-        ]
-        wrong = np.concatenate([flipped.vectors(), *hole])
-        truth = np.concatenate([flipped.labels, np.ones(len(wrong) - len(flipped), np.int8)])
-        shares = blame(model, self.trained, material.reference.vectors(), wrong, truth)
+        shares = holes.sharers / max(1, holes.sharers.sum())
+        if any(check.outcome is gate.Outcome.FAILED for check in errors):
+            shares = shares + blame_for_errors(self.material, self.candidate, self.trained)
+        shares = shares / (shares.sum() or 1)
         order = np.argsort(-shares, kind="stable")
         before = np.cumsum(shares[order]) - shares[order]
+        named = (before < _BLAMED_SHARE) & (shares[order] > 0) | holes.sharers[order]
         return tuple(
             Suspect(sha256=self.trained.names[row], blame=float(shares[row]))
-            for row in order[before < _BLAMED_SHARE * shares.sum()]
+            for row in order[named]
         )

@@ -1,31 +1,37 @@
 """Which corrections pulled a candidate the wrong way. The holdout never comes here."""
 
 import numpy as np
+from scipy.special import expit
 
-from vendor_kit.arrays import Floats, Labels, Vectors
-from vendor_kit.learning import scoring
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.model import Model
+from vendor_kit.arrays import Floats
+from vendor_kit.learning.candidate import Candidate
+from vendor_kit.learning.material import LocalRows, Material
+from vendor_kit.learning.similarity import nearest
+
+_NEIGHBOURS = 8
+_WITNESSES = 2000  # of each class
+_SOFTNESS = 4.0  # raw units; harm counts for less the farther from the threshold it falls
 
 
-def blame(
-    model: Model, corrections: LocalRows, reference: Vectors, wrong: Vectors, truth: Labels
-) -> Floats:
-    """Each correction's share of the `wrong` rows.
+def blame_for_errors(material: Material, candidate: Candidate, corrections: LocalRows) -> Floats:
+    """Each correction's share of the harm to calibration rows.
 
-    A correction pulls on a row through the leaves they share, and the more so the fewer
-    `reference` rows are there. Only corrections of the opposite label pull the wrong way.
+    A row whose score moved the wrong way blames its nearest corrections of the other label.
     """
-    nodes = model.nodes
-    size = len(nodes.column)
-    local = scoring.leaves(nodes, corrections.vectors)
-    crowd = np.bincount(scoring.leaves(nodes, reference).ravel(), minlength=size)
-    crowd += np.bincount(local.ravel(), minlength=size)
+    calibration, sketch = material.calibration, material.space.sketch
+    before = expit((material.base_calibration_margins - material.base.raw_threshold) / _SOFTNESS)
+    after = expit((candidate.calibration_margins - candidate.model.raw_threshold) / _SOFTNESS)
+    harm = ((after - before) * (1 - 2 * calibration.labels)).clip(0)
     shares = np.zeros(len(corrections))
-    for label, direction in ((0, -1), (1, 1)):
-        victims = scoring.leaves(nodes, wrong[truth != label])
-        harm = np.bincount(victims.ravel(), minlength=size) * (direction * nodes.value).clip(0)
-        members = corrections.labels == label
-        pull = (harm / crowd.clip(1))[local[members]].sum(axis=1)
-        shares[members] = pull / (pull.sum() or 1) * len(victims) / max(1, len(wrong))
-    return shares
+    for label in (0, 1):
+        accused = np.flatnonzero(corrections.labels != label)
+        harmed = np.flatnonzero((calibration.labels == label) & (harm > 0))
+        witnesses = np.sort(harmed[np.argsort(-harm[harmed], kind="stable")[:_WITNESSES]])
+        if len(accused) and len(witnesses):
+            distances, near = nearest(
+                sketch(calibration.only(witnesses).vectors()),
+                sketch(corrections.vectors[accused]),
+                _NEIGHBOURS,
+            )
+            np.add.at(shares, accused[near], harm[witnesses, None] * np.exp(-4 * distances))
+    return shares / (shares.sum() or 1)

@@ -39,13 +39,14 @@ def train_candidate(
     )
     workshop = Workshop(material, corrections, secret, threads)
     progress("Hardening", 0, None)
-    workshop.harden_against_base()
-    # The site's own models share one budget, so a later retrain costs what `build` measured.
-    own_models = len(earlier) + settings.drafts
-    for model in earlier:
-        workshop.harden_against_own(model, own_models)
+    # Earlier models share a budget of evasions, so a later retrain costs what `build` measured.
+    with_base, with_drafts = ((), earlier) if settings.drafts else (earlier, ())
+    for model in (material.base, *with_base):
+        workshop.harden_as_against_base(model, 1 + len(with_base))
+    for model in with_drafts:
+        workshop.harden_against_own(model, len(with_drafts) + settings.drafts)
     for _ in range(settings.drafts):
-        workshop.harden_against_own(workshop.draft(), own_models)
+        workshop.harden_against_own(workshop.draft(), len(with_drafts) + settings.drafts)
     model = workshop.full_fit(blended.vendor, progress)
     if settings.backstop:
         model = workshop.with_backstop(model)

@@ -16,6 +16,7 @@ from vendor_kit.progress import Progress, silent
 
 # Rows that a model is sure of have next to no curvature, so its first corrections would be huge.
 _ON_TOP = {"max_delta_step": 3.0}
+_CELLS_FOR_THREADS = 1 << 24  # below this, waking threads costs more than they save
 _BINNED_CELLS = 1 << 23
 _FEWEST_BINNED_ROWS = 3000
 
@@ -89,7 +90,8 @@ class Trainer:
         progress: Progress = silent,
     ) -> Model:
         """Boosting goes on from `start`, a model of one forest, if there is one."""
-        settings = parameters(self.recipe.learner, self.threads, int(self.rng.integers(2**31)))
+        threads = self.threads if len(rows) * rows.width > _CELLS_FOR_THREADS else 1
+        settings = parameters(self.recipe.learner, threads, int(self.rng.integers(2**31)))
         bins = lightgbm.Dataset(
             binning_sample(rows, self.rng, local),
             params=settings,

@@ -26,6 +26,11 @@ class Material:
     calibration: Rows
     holdout: Rows
 
+    @property
+    def start(self) -> Model | None:
+        """What a site's boosting goes on from."""
+        return self.base if self.recipe.on_top_of_base else None
+
     @cached_property
     def control(self) -> Control:
         return self.recipe.control.over(self.recipe.columns)

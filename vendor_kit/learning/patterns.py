@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Vectors
+from vendor_kit.arrays import Flags, Floats, Vectors
 from vendor_kit.learning.control import Control
 
 _ANCHORS = 48
@@ -24,8 +24,7 @@ def shared_patterns(
     for anchor in corrected[:_ANCHORS]:
         usable = control.free | control.grow & (anchor > 0)
         agrees = (corrected == anchor) & usable
-        surprise = -np.log(((benign == anchor).sum(axis=0) + 1) / (len(benign) + 1))
-        likeness = np.argsort(-(agrees * surprise).sum(axis=1), kind="stable")
+        likeness = np.argsort(-(agrees * _surprise(benign, anchor)).sum(axis=1), kind="stable")
         for size in (size for size in _GROUP_SIZES if size <= len(corrected)):
             cells = agrees[likeness[:size]].mean(axis=0) >= _AGREEMENT
             if cells.any():
@@ -35,6 +34,18 @@ def shared_patterns(
         np.array([anchor for anchor, _ in found.values()], np.float32).reshape(shape),
         np.array([cells for _, cells in found.values()], bool).reshape(shape),
     )
+
+
+def _surprise(benign: Vectors, anchor: Vectors) -> Floats:
+    surprise: Floats = -np.log(((benign == anchor).sum(axis=0) + 1) / (len(benign) + 1))
+    return surprise
+
+
+def sharing(corrected: Vectors, benign: Vectors, anchor: Vectors, cells: Flags) -> Flags:
+    """The rows that hold at least half of what is rare in a pattern."""
+    surprise = _surprise(benign, anchor) * cells
+    held: Flags = ((corrected == anchor) * surprise).sum(axis=1) >= surprise.sum() / 2
+    return held
 
 
 def random_cells(shape: tuple[int, ...], rng: np.random.Generator) -> Flags:

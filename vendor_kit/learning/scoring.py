@@ -76,16 +76,6 @@ def forest_margins(nodes: Nodes, vectors: Vectors) -> Floats:
 
 
 @kernel
-def leaves(nodes: Nodes, vectors: Vectors) -> NDArray[np.int32]:
-    """A row for each vector, a column for each tree."""
-    reached = np.empty((len(vectors), len(nodes.roots)), np.int32)
-    for row in range(len(vectors)):
-        for tree in range(len(nodes.roots)):
-            reached[row, tree] = leaf(nodes, tree, vectors[row])
-    return reached
-
-
-@kernel
 def sigmoid(margins: Floats) -> Floats:
     # NumPy's exp can differ in the last bit with the array's length; this one cannot.
     scores = np.empty(len(margins))

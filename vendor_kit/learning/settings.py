@@ -9,7 +9,7 @@ from vendor_kit.records import Record
 
 class Learner(Record):
     trees: int = Field(200, ge=1, le=10_000)
-    leaves: int = Field(31, ge=2, le=4096)
+    leaves: int = Field(63, ge=2, le=4096)
     rate: float = Field(0.1, gt=0, le=1)
     rows_per_leaf: int = Field(20, ge=1)
     column_share: float = Field(0.8, gt=0, le=1)  # that each tree may use
@@ -18,10 +18,10 @@ class Learner(Record):
 
 
 class Hardening(Record):
-    # Tried against the base, and as many again against the site's earlier models and drafts.
+    # Tried against the base, and as many again against the drafts.
     evasions: int = Field(1500, ge=0, le=100_000)
     base_weight: float = Field(0.05, gt=0, le=100)  # of an evasion of the base
-    own_weight: float = Field(0.3, gt=0, le=100)  # of an evasion of the site's own models
+    own_weight: float = Field(0.3, gt=0, le=100)  # of an evasion of a draft
     depth: float = Field(4.0, ge=0, le=100)  # raw units past a source's threshold, at most
     drafts: int = Field(1, ge=0, le=10)
     gain_penalty: float = Field(0.0, ge=0, lt=1)  # the most that a column's gain is marked down

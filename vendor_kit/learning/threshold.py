@@ -41,7 +41,8 @@ def candidate_cut(
 
     `base` holds the base's margins less its threshold. Of the `holdout`, only the size counts.
     """
-    cuts = np.linspace(*(quantile_cut(margins[labels == 0], fpr * k) for k in _NEAR), _STEPS)
+    highest, lowest = (quantile_cut(margins[labels == 0], fpr * k) for k in _NEAR)
+    cuts = np.linspace(highest, lowest, _STEPS)
     log_chance = np.zeros(len(cuts))
     for _, label, margin in allowed.by_class():
         wrong_way = 1 - 2 * label

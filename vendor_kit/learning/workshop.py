@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vendor_kit.arrays import Vectors
+from vendor_kit.arrays import Floats, Vectors
 from vendor_kit.learning.blend import correction_weight, local_weights
 from vendor_kit.learning.fit import Trainer
 from vendor_kit.learning.harden import AGAINST_BASE, AGAINST_OWN, Hardener
@@ -20,6 +20,7 @@ from vendor_kit.progress import Progress, silent
 
 _SAMPLE_PER_CLASS = 3000
 _SMALL_TREES = 100  # in a draft or a backstop, at most
+_ROWS_ABOVE_CUT = 100  # benign calibration rows that are enough to place a small forest's cut
 _GRAFT_WEIGHT = 0.15  # of a correction's
 _USUAL_MALWARE = 2500  # training rows, beside which an evasion has its stated weight
 
@@ -44,9 +45,9 @@ class Workshop:
             kept = 1 - penalty * keyed_rng(secret, "gain").random(material.training.width)
             self._levers["feature_contri"] = kept.tolist()
 
-    def harden_against_base(self) -> None:
-        count = self._settings.evasions
-        found = self._hardener.evasions(self._material.base, AGAINST_BASE, count, self._rng)
+    def harden_as_against_base(self, source: Model, sources: int) -> None:
+        count = self._settings.evasions // sources
+        found = self._hardener.evasions(source, AGAINST_BASE, count, self._rng)
         self._evasions.append((_malicious(found), self._settings.base_weight))
 
     def harden_against_own(self, source: Model, sources: int) -> None:
@@ -55,12 +56,12 @@ class Workshop:
         self._evasions.append((_malicious(found), self._settings.own_weight))
 
     def draft(self) -> Model:
-        draft = self._fit(self._sample, self._small_trees, self._start, self._levers)
+        draft = self._fit(self._sample, self._small_trees, self._material.start, self._levers)
         return at_rate(draft, self._benign, self._material.recipe.target_fpr)
 
     def full_fit(self, vendor: Rows, progress: Progress) -> Model:
         trees = self._material.recipe.learner.trees
-        return self._fit(vendor, trees, self._start, self._levers, progress)
+        return self._fit(vendor, trees, self._material.start, self._levers, progress)
 
     def with_backstop(self, model: Model) -> Model:
         """Add a small forest whose score no growing column can lower. Either forest can flag."""
@@ -77,15 +78,11 @@ class Workshop:
     def _small_trees(self) -> int:
         return min(_SMALL_TREES, -(-self._material.recipe.learner.trees // 2))
 
-    @property
-    def _start(self) -> Model | None:
-        return self._material.base if self._material.recipe.on_top_of_base else None
-
     @cached_property
     def _benign(self) -> Rows:
         calibration = self._material.calibration
         benign = calibration.where(calibration.labels == 0)
-        return benign.sample(int(100 / self._material.recipe.target_fpr), self._rng)
+        return benign.sample(int(_ROWS_ABOVE_CUT / self._material.recipe.target_fpr), self._rng)
 
     def _fit(
         self,
@@ -97,7 +94,7 @@ class Workshop:
     ) -> Model:
         malware = vendor.labels.sum() / _USUAL_MALWARE
         scale = min(malware, np.sqrt(malware))
-        parts = [
+        parts: list[tuple[Rows, Floats | float]] = [
             (self._corrections.rows, local_weights(self._clusters, len(vendor))),
             (vendor, 1),
             (self._grafts, _GRAFT_WEIGHT * correction_weight(len(vendor))),

@@ -28,7 +28,7 @@ class LocalErrors(Record):
 
 class Suspect(Record):
     sha256: str
-    blame: float  # its share of the calibration rows that went wrong
+    blame: float  # its share of the harm to calibration rows
 
 
 class Assessment(Record):

@@ -124,14 +124,19 @@ def alert_rate(active: Flags, candidate: Flags, expected: Flags, margins: Margin
     )
 
 
+def rise_in_misses(trial: tuple[Flags, Flags]) -> float:
+    base, candidate = trial
+    return float(base.mean() - candidate.mean())
+
+
 def graft(name: str, trials: Sequence[tuple[Flags, Flags]], margins: Margins) -> Check:
     """Each trial holds the base's and the candidate's verdicts on one set of grafted malware."""
     if not trials:
         reason = "too few benign corrections"
         return Check(name=name, outcome=Outcome.NOT_ASSESSED, reason=reason)
-    base, candidate = max(trials, key=lambda trial: trial[0].mean() - trial[1].mean())
-    rise = base.mean() - candidate.mean()
-    worst = f"worst of {len(trials)}: " if len(trials) > 1 else ""
+    base, candidate = max(trials, key=rise_in_misses)
+    rise = rise_in_misses((base, candidate))
+    worst = "the worst: " if len(trials) > 1 else ""
     return Check(
         name=name,
         outcome=Outcome.FAILED if rise > margins.graft else Outcome.PASSED,

@@ -121,7 +121,9 @@ class Experiment:
 
         def train(site: int) -> SimulatedSite:
             seed = int(self.rng(f"seed {site}").integers(1, 2**31))
-            model = train_plain(material.recipe, material.training, material.calibration, seed)
+            model = train_plain(
+                material.recipe, material.training, material.calibration, seed, start=material.start
+            )
             return self._judged(site, model, None)
 
         return self.each("A change of seed alone", train, range(self.sites))

@@ -2,12 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vendor_kit.cli.terminal import JsonOption, print_json, progress_bar, say
+from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
 from vendor_kit.errors import InsituError
+
+if TYPE_CHECKING:
+    from vendor_kit.drift.slots import Dates
+    from vendor_kit.kit.split import Split
+    from vendor_kit.learning.rows import Rows
+    from vendor_kit.learning.settings import Recipe
 
 app = typer.Typer()
 _MOST_MODEL_BYTES = 2 << 30
@@ -40,6 +46,14 @@ def _share(value: float | None) -> float | None:
     return value
 
 
+def _rebalance(recipe: "Recipe", split: "Split", rows: "Rows", seen: "Dates") -> "Split":
+    from vendor_kit.drift.ratio import rebalance
+
+    thinned, found = rebalance(recipe, split, rows, seen)
+    note(f"Training on {found.best:.0%} malware; the months searched hold {found.natural:.0%}.")
+    return thinned
+
+
 @app.command()
 def build(
     key: Annotated[Path, typer.Option(help="The vendor.key that signs the kit.")],
@@ -62,13 +76,21 @@ def build(
         int | None, typer.Option(min=1, max=2**62, help="Default: the time, as YYYYMMDDhhmmss.")
     ] = None,
     config: Annotated[Path | None, typer.Option(help="Settings; see configs/build.toml.")] = None,
+    search_ratio: Annotated[
+        bool, typer.Option("--search-ratio", help="Train on the malware share that ages best.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train the base on this Dask cluster.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Split the rows, train and measure the base, and sign a kit."""
+    from vendor_kit.audit.outputs import check_output
     from vendor_kit.cli.kit_summary import print_manifest
     from vendor_kit.configuration import read_settings
     from vendor_kit.kit.build import Order, build_kit, wrap_model
     from vendor_kit.kit.keys import read_vendor_key
+    from vendor_kit.kit.kit_file import is_kit
     from vendor_kit.kit.plan import BuildSettings
     from vendor_kit.learning.trees import Booster
     from vendor_kit.tables.read import read_batches
@@ -77,10 +99,13 @@ def build(
         raise InsituError("--threshold belongs to --model.", "Use --fpr for a model trained here.")
     if model and model.stat().st_size > _MOST_MODEL_BYTES:
         raise InsituError(f"{model} is over 2 GiB.", "Give a LightGBM text model.")
-    if output.is_dir() or not output.parent.is_dir():
-        raise InsituError(f"Cannot write {output}.", "Name a file in a folder that exists.")
-    if any(output.resolve() == path.resolve() for path in [key, model or key, *(tables or [])]):
-        raise InsituError(f"{output} is also an input.", "Give the kit another name.")
+    if model and (search_ratio or scheduler):
+        raise InsituError(
+            "--search-ratio and --scheduler are for a base trained here.", "Drop them, or --model."
+        )
+    check_output(output, [key, model or key, *(tables or [])])
+    if output.exists() and output.stat().st_size and not is_kit(output):
+        raise InsituError(f"{output} exists and is not a kit.", "Give the kit another name.")
     order = Order(
         key=read_vendor_key(key),
         output=output,
@@ -91,6 +116,8 @@ def build(
         version=kit_version,
         settings=read_settings(config, BuildSettings) if config else BuildSettings(),
         threads=len(os.sched_getaffinity(0)),
+        scheduler=scheduler,
+        rebalance=_rebalance if search_ratio else None,
     )
     if tables:
         with progress_bar() as progress:

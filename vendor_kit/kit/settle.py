@@ -1,0 +1,49 @@
+"""The parts of a recipe that can be chosen only once there is a base."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vendor_kit.kit.plan import BuildSettings
+from vendor_kit.learning.afford import Affordability, afford
+from vendor_kit.learning.material import Material
+from vendor_kit.measures.efficacy import Efficacy
+from vendor_kit.measures.gate import Margins
+from vendor_kit.measures.statistics import Rate
+from vendor_kit.progress import Progress, silent
+
+_MARGIN_DEVIATIONS = 6
+
+
+def settle(
+    material: Material, settings: BuildSettings, threads: int = 1, progress: Progress = silent
+) -> tuple[Material, tuple[Affordability, ...]]:
+    """Fill in the margins and the hardening, where the vendor left them open."""
+
+    def changed(**fields: object) -> Material:
+        return replace(material, recipe=material.recipe.model_copy(update=fields))
+
+    if settings.margins is None:
+        material = changed(margins=_narrowed_margins(material))
+    if settings.hardening is not None:
+        return material, ()
+    hardening, tried = afford(material, threads, progress)
+    return changed(hardening=hardening), tried
+
+
+def _narrowed_margins(material: Material) -> Margins:
+    """The default margins, or less where the holdout can tell smaller differences.
+
+    They leave room for a model that errs as often as the base but on other rows.
+    """
+
+    def margin(default: float, errors: Rate, label: int) -> float:
+        deviation = np.sqrt(2 * errors.high / (material.holdout.labels == label).sum())
+        return min(default, round(float(_MARGIN_DEVIATIONS * deviation), 4))
+
+    flags = material.base.verdicts(material.base_calibration_margins)
+    calibration, default = Efficacy.of(flags, material.calibration.labels), Margins()
+    return Margins(
+        missed=margin(default.missed, calibration.missed, 1),
+        false_positives=margin(default.false_positives, calibration.false_positives, 0),
+    )

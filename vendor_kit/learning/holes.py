@@ -1,0 +1,57 @@
+"""Whether malware gains by borrowing from files that were corrected as benign."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vendor_kit.arrays import Flags, Vectors
+from vendor_kit.learning.material import LocalRows, Material
+from vendor_kit.learning.model import Model
+from vendor_kit.learning.patterns import random_cells, shared_patterns, sharing
+from vendor_kit.measures import gate
+
+_HOSTS = 2000
+_SCREENING_HOSTS = 60  # every pattern is tried on these,
+_SHORTLIST = 12  # and the worst patterns
+_PATTERN_HOSTS = 400  # on these others
+
+
+@dataclass(frozen=True)
+class Holes:
+    checks: tuple[gate.Check, ...]
+    sharers: Flags  # the corrections that carry a pattern which opened a hole
+
+
+def probe_holes(
+    material: Material, model: Model, corrections: LocalRows, rng: np.random.Generator
+) -> Holes:
+    """Graft onto calibration malware, and compare the model's verdicts with the base's."""
+    corrected, control, margins = corrections.of_class(0), material.control, material.recipe.margins
+    sharers = np.zeros(len(corrections), bool)
+    random: list[tuple[Flags, Flags]] = []
+    patterned: list[tuple[Flags, Flags]] = []
+
+    def verdicts(hosts: Vectors, donors: Vectors, cells: Flags) -> tuple[Flags, Flags]:
+        grafted = control.graft(hosts, donors, cells)
+        return material.base.flags(grafted), model.flags(grafted)
+
+    if len(corrected):
+        calibration = material.calibration
+        malware = calibration.where(calibration.labels == 1).sample(_HOSTS, rng).vectors()
+        hosts = malware[np.resize(rng.permutation(len(malware)), _HOSTS)]
+        donors = corrected[rng.integers(len(corrected), size=len(hosts))]
+        random.append(verdicts(hosts, donors, random_cells(hosts.shape, rng)))
+        screening, others = hosts[:_SCREENING_HOSTS], hosts[_SCREENING_HOSTS:][:_PATTERN_HOSTS]
+        patterns = sorted(
+            zip(*shared_patterns(corrected, material.benign, control, rng), strict=True),
+            key=lambda pattern: -gate.rise_in_misses(verdicts(screening, *pattern)),
+        )
+        for pattern in patterns[:_SHORTLIST]:
+            patterned.append(verdicts(others, *pattern))
+            if gate.rise_in_misses(patterned[-1]) > margins.graft:
+                sharers[corrections.labels == 0] |= sharing(corrected, material.benign, *pattern)
+    checks = (
+        gate.graft("malware borrowing from a benign correction", random, margins),
+        gate.graft("malware borrowing a shared pattern", patterned, margins),
+    )
+    return Holes(checks, sharers)
