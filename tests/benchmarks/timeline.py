@@ -6,6 +6,7 @@ The full run takes about half an hour of CPU time.
 import json
 import os
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,12 @@ from vendor_kit.drift.strategy_names import Strategy
 from vendor_kit.drift.timeline import Experiment, Gain, run_timeline
 from vendor_kit.kit.plan import BuildSettings
 
-QUICK = BuildSettings(learner={"trees": 10}, hardening={"evasions": 20})
+BUDGET = Experiment().budget
+QUICK = BuildSettings(
+    learner={"trees": 10},
+    hardening={"evasions": 20, "drafts": 0},
+    margins={"missed": 0.3, "false_positives": 0.1, "graft": 1.0},
+)
 
 
 def periods(timeline, result):
@@ -42,7 +48,9 @@ def row(timeline, result, yardstick=None):
 
 def run(small: bool) -> dict:
     table = android(small)
-    planned = schedule(table, 1, slot_months=6 if small else 1)
+    planned = schedule(table, 1)
+    if small:
+        planned = replace(planned, slots=planned.slots[22:26])  # two months each side of 2015
     jobs = 1 if small else len(os.sched_getaffinity(0))
     settings, seeds = (QUICK, 2) if small else (BuildSettings(), 5)
 
@@ -61,7 +69,7 @@ def run(small: bool) -> dict:
     }
     timeline, results = play(Strategy.UNCERTAINTY, Strategy.INSITU, seeds=seeds)
     yardstick = periods(timeline, results[Strategy.UNCERTAINTY])
-    half = play(Strategy.INSITU, seeds=seeds, budget=50)[1]
+    half = play(Strategy.INSITU, seeds=seeds, budget=BUDGET // 2)[1]
     return figures | {
         "seeds": seeds,
         "uncertainty": row(timeline, results[Strategy.UNCERTAINTY]),

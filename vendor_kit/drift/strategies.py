@@ -113,7 +113,7 @@ def _refit(bench: Bench) -> Updater:
 
 
 def _site_retrain(bench: Bench) -> Updater:
-    site = SiteState(secret=np.random.default_rng(bench.seed).bytes(32))
+    kit, site = bench.kit(), SiteState(secret=np.random.default_rng(bench.seed).bytes(32))
 
     def local(rows: Indices) -> LocalRows:
         """As a site holds them: named by digest, each once, in the order of their names."""
@@ -128,7 +128,7 @@ def _site_retrain(bench: Bench) -> Updater:
         unlabelled = recent.where(~recent.rows.among(corrections.rows.digests))
         # The true labels of the rest of the slot stay out of reach.
         unlabelled = replace(unlabelled, labels=np.full(len(unlabelled), -1, np.int8))
-        done = retrain(bench.material, replace(site, corrections=corrections, recent=unlabelled))
+        done = retrain(kit, replace(site, corrections=corrections, recent=unlabelled))
         if not done.assessment.gate.passed:
             return None
         model = done.candidate.model
