@@ -48,11 +48,11 @@ def afford(
     if material.control.free.any():
         steps = [
             ("evasions of the base and of a draft", Hardening(), _MAIN),
-            ("the same, at a third of the weight", Hardening(own_weight=0.1), _LAST_RESORT),
+            ("the same, at a third of the weight", Hardening(own_weight=0.07), _LAST_RESORT),
         ]
     else:
         # Where columns can only grow, a draft cuts no transfer, and nothing gets round a backstop.
-        steps = [("evasions of the base", Hardening(drafts=0, base_weight=0.3), _MAIN)]
+        steps = [("evasions of the base", Hardening(drafts=0, base_weight=0.3), _LAST_RESORT)]
         extras["a monotone backstop"] = _BACKSTOP
     steps.append(("light evasions of the base", Hardening(drafts=0), 0))
     chosen = next(hardening for step, hardening, part in steps if fits(step, hardening, part))

@@ -41,12 +41,13 @@ def train_candidate(
     progress("Hardening", 0, None)
     # Earlier models share a budget of evasions, so a later retrain costs what `build` measured.
     with_base, with_drafts = ((), earlier) if settings.drafts else (earlier, ())
+    own = len(with_drafts) + settings.drafts
     for model in (material.base, *with_base):
-        workshop.harden_as_against_base(model, 1 + len(with_base))
+        workshop.harden_against(model, 1 + len(with_base), settings.base_weight)
     for model in with_drafts:
-        workshop.harden_against_own(model, len(with_drafts) + settings.drafts)
+        workshop.harden_against(model, own, settings.own_weight)
     for _ in range(settings.drafts):
-        workshop.harden_against_own(workshop.draft(), len(with_drafts) + settings.drafts)
+        workshop.harden_against(workshop.draft(), own, settings.own_weight)
     model = workshop.full_fit(blended.vendor, progress)
     if settings.backstop:
         model = workshop.with_backstop(model)

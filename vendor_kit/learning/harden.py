@@ -11,10 +11,8 @@ from vendor_kit.learning.model import Model
 from vendor_kit.learning.patterns import random_cells, shared_patterns
 
 # Each attack's share of the evasions, and its tries. The greedy attack is kept out, so that its
-# transfer shows what an unforeseen attack would get. A hardened model takes more tries to pass.
-Mix = dict[Attack, tuple[float, int]]
-AGAINST_BASE: Mix = {Attack.CLIMB: (0.6, 300), Attack.RETRIES: (0.2, 20), Attack.GRAFT: (0.2, 20)}
-AGAINST_OWN: Mix = {Attack.CLIMB: (0.4, 300), Attack.RETRIES: (0.3, 200), Attack.GRAFT: (0.3, 200)}
+# transfer shows what an unforeseen attack would get.
+_MIX = {Attack.CLIMB: (0.4, 300), Attack.RETRIES: (0.3, 100), Attack.GRAFT: (0.3, 100)}
 _GRAFTS_PER_CORRECTION = 8
 _GRAFTS_PER_PATTERN = 20
 _GRAFT_ROWS = (200, 1500)
@@ -33,9 +31,9 @@ class Hardener:
     def _hosts(self, count: int, rng: np.random.Generator) -> Vectors:
         return self.malware[np.resize(rng.permutation(len(self.malware)), count)]
 
-    def evasions(self, source: Model, mix: Mix, count: int, rng: np.random.Generator) -> Vectors:
+    def evasions(self, source: Model, count: int, rng: np.random.Generator) -> Vectors:
         found = []
-        for attack, (share, tries) in mix.items():
+        for attack, (share, tries) in _MIX.items():
             hosts = self._hosts(int(share * count), rng)
             depths = rng.uniform(0, self.depth, len(hosts))
             attacker = Attacker(self.control, self.benign, tries, self.threads)

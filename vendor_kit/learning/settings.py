@@ -21,7 +21,7 @@ class Hardening(Record):
     # Tried against the base, and as many again against the drafts.
     evasions: int = Field(1500, ge=0, le=100_000)
     base_weight: float = Field(0.05, gt=0, le=100)  # of an evasion of the base
-    own_weight: float = Field(0.3, gt=0, le=100)  # of an evasion of a draft
+    own_weight: float = Field(0.2, gt=0, le=100)  # of an evasion of a draft
     depth: float = Field(4.0, ge=0, le=100)  # raw units past a source's threshold, at most
     drafts: int = Field(1, ge=0, le=10)
     gain_penalty: float = Field(0.0, ge=0, lt=1)  # the most that a column's gain is marked down

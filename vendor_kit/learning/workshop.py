@@ -9,7 +9,7 @@ import numpy as np
 from vendor_kit.arrays import Floats, Vectors
 from vendor_kit.learning.blend import correction_weight, local_weights
 from vendor_kit.learning.fit import Trainer
-from vendor_kit.learning.harden import AGAINST_BASE, AGAINST_OWN, Hardener
+from vendor_kit.learning.harden import Hardener
 from vendor_kit.learning.keyed import keyed_rng
 from vendor_kit.learning.material import LocalRows, Material
 from vendor_kit.learning.model import Model
@@ -45,15 +45,10 @@ class Workshop:
             kept = 1 - penalty * keyed_rng(secret, "gain").random(material.training.width)
             self._levers["feature_contri"] = kept.tolist()
 
-    def harden_as_against_base(self, source: Model, sources: int) -> None:
-        count = self._settings.evasions // sources
-        found = self._hardener.evasions(source, AGAINST_BASE, count, self._rng)
-        self._evasions.append((_malicious(found), self._settings.base_weight))
-
-    def harden_against_own(self, source: Model, sources: int) -> None:
-        count = self._settings.evasions // sources
-        found = self._hardener.evasions(source, AGAINST_OWN, count, self._rng)
-        self._evasions.append((_malicious(found), self._settings.own_weight))
+    def harden_against(self, source: Model, sources: int, weight: float) -> None:
+        """`source` is one of so many `sources` that share a budget of evasions."""
+        found = self._hardener.evasions(source, self._settings.evasions // sources, self._rng)
+        self._evasions.append((_malicious(found), weight))
 
     def draft(self) -> Model:
         draft = self._fit(self._sample, self._small_trees, self._material.start, self._levers)
