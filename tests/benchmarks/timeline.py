@@ -1,6 +1,6 @@
 """Every strategy on the Android table, and our own loop against uncertainty sampling.
 
-The full run takes about half an hour of CPU time.
+The full run takes about 25 minutes of CPU time.
 """
 
 import json
@@ -18,9 +18,10 @@ from vendor_kit.drift.timeline import Experiment, Gain, run_timeline
 from vendor_kit.kit.plan import BuildSettings
 
 BUDGET = Experiment().budget
+HALF_SEEDS = 3
 QUICK = BuildSettings(
     learner={"trees": 10},
-    hardening={"evasions": 20, "drafts": 0},
+    hardening={"evasions": 20, "lock": 0},
     margins={"missed": 0.3, "false_positives": 0.1, "graft": 1.0},
 )
 
@@ -41,7 +42,8 @@ def row(timeline, result, yardstick=None):
     figures |= result.model_dump(include={"labels", "quarantined", "refused_updates"})
     if yardstick:
         figures["over_uncertainty"] = {
-            name: Gain.of(values, yardstick[name]).model_dump() for name, values in found.items()
+            name: Gain.of(values, yardstick[name][: len(values)]).model_dump()
+            for name, values in found.items()
         }
     return figures
 
@@ -69,7 +71,7 @@ def run(small: bool) -> dict:
     }
     timeline, results = play(Strategy.UNCERTAINTY, Strategy.INSITU, seeds=seeds)
     yardstick = periods(timeline, results[Strategy.UNCERTAINTY])
-    half = play(Strategy.INSITU, seeds=seeds, budget=BUDGET // 2)[1]
+    half = play(Strategy.INSITU, seeds=min(seeds, HALF_SEEDS), budget=BUDGET // 2)[1]
     return figures | {
         "seeds": seeds,
         "uncertainty": row(timeline, results[Strategy.UNCERTAINTY]),

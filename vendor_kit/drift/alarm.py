@@ -212,6 +212,6 @@ def _recommend(state: State, signals: Sequence[Signal], weeks: Sequence[Week]) -
         return "Traffic looks as it did in this model's first weeks. Drift calls for no retrain."
     return (
         f"Keep scanning. A baseline takes {BASELINE_WEEKS} weeks and {BASELINE_FILES} files, and "
-        f"a later week needs {LEAST_FILES} to be judged; this model has seen "
-        f"{sum(week.files for week in weeks):,} in {len(weeks)}."
+        f"a later week needs {LEAST_FILES} to be judged. Weeks so far: {len(weeks)}; "
+        f"files: {sum(week.files for week in weeks):,}."
     )
