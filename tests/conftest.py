@@ -1,6 +1,5 @@
 """Fixtures that every test may use."""
 
-import fcntl
 import os
 import shutil
 
@@ -44,12 +43,9 @@ def once(tmp_path_factory):
 
     def made(name, make):
         folder, done = root / f"once-{name}", root / f"once-{name}.done"
-        with (root / f"once-{name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with support.locked(folder):
             if not done.exists():
-                shutil.rmtree(folder, ignore_errors=True)
-                folder.mkdir()
-                make(folder)
+                make(support.emptied(folder))
                 done.touch()
         return folder
 

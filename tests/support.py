@@ -4,9 +4,10 @@ import fcntl
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib.metadata import entry_points
 from pathlib import Path
 from unittest import mock
@@ -18,10 +19,23 @@ BIN = Path(sys.executable).parent
 os.environ["INSITU_SYSLOG"] = ""  # or every test would write to the developer's system log
 
 
-def pe_corpus():
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "corpus.lock").open("w") as lock:
+@contextmanager
+def locked(path):
+    """Keep other test processes away from `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def emptied(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
+def pe_corpus():
+    with locked(CACHE / "corpus"):
         tool = SHARED / "tools" / "get-pe-corpus"
         subprocess.run([sys.executable, tool, CACHE / "corpus"], check=True)
     return CACHE / "corpus"

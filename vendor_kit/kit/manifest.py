@@ -3,8 +3,7 @@
 from datetime import datetime
 
 from vendor_kit.kit.split import Cleaning
-from vendor_kit.learning.afford import Affordability
-from vendor_kit.learning.settings import Recipe
+from vendor_kit.learning.settings import Affordability, Recipe
 from vendor_kit.measures.assessment import Standing
 from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.measures.statistics import Rate

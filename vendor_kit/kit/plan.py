@@ -15,7 +15,9 @@ from vendor_kit.measures.gate import Margins
 from vendor_kit.records import Record
 
 _WIDE_COLUMNS = 1500
-_WIDE_LEARNER = Learner(trees=300, leaves=48, column_share=0.15, bins=63)
+_WIDE_LEARNER = Learner(
+    trees=600, leaves=16, rate=0.15, rows_per_leaf=100, column_share=0.1, bins=63, l2=1
+)
 _BINARY_LEARNER = Learner(leaves=31)
 
 

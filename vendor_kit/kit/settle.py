@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.learning.afford import Affordability, afford
+from vendor_kit.learning.afford import afford
 from vendor_kit.learning.material import Material
+from vendor_kit.learning.settings import Affordability
 from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.measures.gate import Margins
 from vendor_kit.measures.statistics import Rate

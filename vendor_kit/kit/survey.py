@@ -6,12 +6,12 @@ import numpy as np
 
 from vendor_kit.kit.manifest import ClassCounts, Findings
 from vendor_kit.kit.split import PARTS, Cleaning
-from vendor_kit.learning.afford import Affordability
 from vendor_kit.learning.assess import standing
 from vendor_kit.learning.attacks import Attacker
 from vendor_kit.learning.evasions import Evasions, find_evasions
 from vendor_kit.learning.material import Material
 from vendor_kit.learning.model import Model
+from vendor_kit.learning.settings import Affordability
 from vendor_kit.measures.efficacy import Efficacy
 from vendor_kit.measures.statistics import Rate, chance_of_passing
 

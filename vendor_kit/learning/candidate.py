@@ -32,25 +32,12 @@ def train_candidate(
     progress: Progress = silent,
 ) -> Candidate:
     """`earlier` are the site's own models that an attacker may have learned."""
-    settings = material.recipe.hardening
     progress("Blending", 0, None)
     blended = blend_rows(
         blend, material.training, material.reserve, corrections.labels, keyed_rng(secret, "blend")
     )
     workshop = Workshop(material, corrections, secret, threads)
-    progress("Hardening", 0, None)
-    # Earlier models share a budget of evasions, so a later retrain costs what `build` measured.
-    with_base, with_drafts = ((), earlier) if settings.drafts else (earlier, ())
-    own = len(with_drafts) + settings.drafts
-    for model in (material.base, *with_base):
-        workshop.harden_against(model, 1 + len(with_base), settings.base_weight)
-    for model in with_drafts:
-        workshop.harden_against(model, own, settings.own_weight)
-    for _ in range(settings.drafts):
-        workshop.harden_against(workshop.draft(), own, settings.own_weight)
-    model = workshop.full_fit(blended.vendor, progress)
-    if settings.backstop:
-        model = workshop.with_backstop(model)
+    model = workshop.hardened_fit(blended.vendor, earlier, progress)
     return replace(with_site_threshold(material, model), notes=blended.notes)
 
 

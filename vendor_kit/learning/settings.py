@@ -18,20 +18,31 @@ class Learner(Record):
 
 
 class Hardening(Record):
-    # Tried against the base, and as many again against the drafts.
+    # Tried against the base, and as many again against the site's own models if there is a lock.
     evasions: int = Field(1500, ge=0, le=100_000)
-    base_weight: float = Field(0.05, gt=0, le=100)  # of an evasion of the base
-    own_weight: float = Field(0.2, gt=0, le=100)  # of an evasion of a draft
     depth: float = Field(4.0, ge=0, le=100)  # raw units past a source's threshold, at most
-    drafts: int = Field(1, ge=0, le=10)
+    base_weight: float = Field(0.005, gt=0, le=100)  # of an evasion, in the main forest
+    lock: float = Field(0.5, ge=0, lt=1)  # its share of the false positives; 0 for no lock
+    lock_weight: float = Field(10.0, gt=0, le=100)  # of an evasion of the site's own models
+    monotone_lock: bool = False  # no column that can only grow may lower its score
     gain_penalty: float = Field(0.0, ge=0, lt=1)  # the most that a column's gain is marked down
     column_share: float = Field(1.0, gt=0, le=1)  # of the learner's own share
-    backstop: float = Field(0.0, ge=0, lt=1)  # its share of the false positives; 0 for none
 
     @classmethod
     def off(cls) -> "Hardening":
         """No simulated evasions and no keyed levers."""
-        return cls(evasions=0, drafts=0)
+        return cls(evasions=0, lock=0)
+
+
+class Affordability(Record):
+    """One step that `build` tried, as a mean over simulated sites."""
+
+    step: str
+    hardening: Hardening
+    chance_of_passing: float
+    extra_missed: float  # beyond the base's rate
+    extra_false_positives: float
+    kept: bool
 
 
 class Recipe(Record):
