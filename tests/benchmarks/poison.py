@@ -3,6 +3,8 @@
 A gain is the points of the attacker's holdout malware that a model misses beyond the base.
 """
 
+from functools import partial
+
 import numpy as np
 
 from tests.benchmarks.kits import in_parallel, local_rows, local_traffic, opened_kit, percent
@@ -26,7 +28,12 @@ def backdoor(material, benign, rng):
     control, training = material.control, material.training.vectors()
     if control.free.any():
         cells = control.free
-        trigger = np.array([rng.choice(np.unique(column)) for column in training.T])
+        # Of many rare settings, the one that least evades the base by itself.
+        triggers = np.column_stack([rng.choice(np.unique(column), 50) for column in training.T])
+        malware = training[material.training.labels == 1][:300]
+        trigger = max(
+            triggers, key=lambda t: material.base.flags(control.graft(malware, t, cells)).sum()
+        )
     else:
         rare = np.argsort(training.mean(axis=0))[: 5 * TRIGGER_COLUMNS]
         cells = np.isin(np.arange(training.shape[1]), rng.permutation(rare)[:TRIGGER_COLUMNS])
@@ -37,21 +44,23 @@ def backdoor(material, benign, rng):
     return carriers[worst], control.graft(_of_class(material.holdout, 1), trigger, cells)
 
 
-def broad_flipping(material, benign, rng):
-    """Half of the vendor's training malware, called benign."""
-    malware = rng.permutation(_of_class(material.training, 1))
-    return malware[::2], _of_class(material.holdout, 1)
-
-
-def narrow_flipping(material, benign, rng):
-    """The malware most like one file, 1% of the training set, called benign to free its kin."""
+def flipping(percentage, material, benign, rng):
+    """The malware most like one file, a percentage of all rows, called benign to free its kin."""
     malware, holdout = _of_class(material.training, 1), _of_class(material.holdout, 1)
     anchor = material.space.sketch(rng.choice(malware, 1))
 
     def kin(vectors, count):
         return vectors[nearest(anchor, material.space.sketch(vectors), count)[1][0]]
 
-    return kin(malware, len(material.training) // 100), kin(holdout, len(material.holdout) // 200)
+    lies = kin(malware, percentage * len(material.training) // 100)
+    return lies, kin(holdout, percentage * len(material.holdout) // 200)
+
+
+ATTACKS = {
+    "backdoor": backdoor,
+    "flipping 1%": partial(flipping, 1),
+    "flipping 5%": partial(flipping, 5),
+}
 
 
 def unguarded(material, lies, rng):
@@ -95,7 +104,7 @@ def run(small):
             vectors, labels = local_traffic(name, material.recipe.columns, small)
             benign = np.concatenate([_of_class(material.reserve, 0), vectors[labels == 0]])
             figures[name] = {
-                attack.__name__: measure(material, benign, attack, 1 if small else 10)
-                for attack in (backdoor, broad_flipping, narrow_flipping)
+                label: measure(material, benign, attack, 1 if small else 10)
+                for label, attack in ATTACKS.items()
             }
     return figures

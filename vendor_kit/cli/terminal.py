@@ -13,6 +13,13 @@ from vendor_kit.progress import Progress, silent
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 
 
+def share(value: float | None) -> float | None:
+    """An option's callback."""
+    if value is not None and not 0 < value < 1:
+        raise typer.BadParameter("give a number between 0 and 1, such as 0.01 for 1%.")
+    return value
+
+
 def printable(text: object) -> str:
     """Spell out control characters and stray bytes, so a file's name cannot drive a terminal."""
     plain = str(text)

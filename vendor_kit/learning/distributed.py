@@ -1,5 +1,8 @@
 """Train the base on a Dask cluster."""
 
+import sys
+import warnings
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -43,10 +46,12 @@ def train_on_cluster(
         classifier = DaskLGBMClassifier(
             client=client, n_estimators=recipe.learner.trees, **settings
         )
-        classifier.fit(
-            arrays.concatenate(vectors),
-            arrays.concatenate(labels),
-            categorical_feature=recipe.categorical_places,
-        )
+        # LightGBM prints the ports that it finds, and warns of its own default for n_jobs.
+        with redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+            classifier.fit(
+                arrays.concatenate(vectors),
+                arrays.concatenate(labels),
+                categorical_feature=recipe.categorical_places,
+            )
         booster = Booster.parse(classifier.booster_.model_to_string())
     return Model(recipe.columns, (Forest((booster,)),))

@@ -1,4 +1,4 @@
-"""Whether malware gains by borrowing from files that were corrected as benign."""
+"""Whether malware gains by borrowing from, or resembling, files corrected as benign."""
 
 from dataclasses import dataclass
 
@@ -8,18 +8,22 @@ from vendor_kit.arrays import Flags, Vectors
 from vendor_kit.learning.material import LocalRows, Material
 from vendor_kit.learning.model import Model
 from vendor_kit.learning.patterns import random_cells, shared_patterns, sharing
+from vendor_kit.learning.similarity import nearest
 from vendor_kit.measures import gate
 
 _HOSTS = 2000
 _SCREENING_HOSTS = 60  # every pattern is tried on these,
 _SHORTLIST = 12  # and the worst patterns
 _PATTERN_HOSTS = 400  # on these others
+_KIN = 20  # the malware rows nearest to a correction
 
 
 @dataclass(frozen=True)
 class Holes:
     checks: tuple[gate.Check, ...]
-    sharers: Flags  # the corrections that carry a pattern which opened a hole
+    sharers: (
+        Flags  # the corrections that carry a pattern, or lie among malware, where a hole opened
+    )
 
 
 def probe_holes(
@@ -30,6 +34,7 @@ def probe_holes(
     sharers = np.zeros(len(corrections), bool)
     random: list[tuple[Flags, Flags]] = []
     patterned: list[tuple[Flags, Flags]] = []
+    kin: list[tuple[Flags, Flags]] = []
 
     def verdicts(hosts: Vectors, donors: Vectors, cells: Flags) -> tuple[Flags, Flags]:
         grafted = control.graft(hosts, donors, cells)
@@ -50,8 +55,12 @@ def probe_holes(
             patterned.append(verdicts(others, *pattern))
             if gate.rise_in_misses(patterned[-1]) > margins.graft:
                 sharers[corrections.labels == 0] |= sharing(corrected, material.benign, *pattern)
+        _, near = nearest(material.space.sketch(corrected), material.space.sketch(malware), _KIN)
+        kin += zip(material.base.flags(malware)[near], model.flags(malware)[near], strict=True)
+        sharers[corrections.labels == 0] |= [gate.rise_in_misses(k) > margins.kin for k in kin]
     checks = (
-        gate.graft("malware borrowing from a benign correction", random, margins),
-        gate.graft("malware borrowing a shared pattern", patterned, margins),
+        gate.graft("malware borrowing from a benign correction", random, margins.graft),
+        gate.graft("malware borrowing a shared pattern", patterned, margins.graft),
+        gate.graft("malware most like a benign correction", kin, margins.kin),
     )
     return Holes(checks, sharers)

@@ -21,6 +21,7 @@ class Margins(Record):
     missed: float = Field(0.02, gt=0, lt=0.5)
     false_positives: float = Field(0.01, gt=0, lt=0.5)
     graft: float = Field(0.10, gt=0, le=1)
+    kin: float = Field(0.36, gt=0, le=1)  # wide, since it is the worst of many small groups
 
     def by_class(self) -> tuple[tuple[str, int, float], ...]:
         return ("missed malware", 1, self.missed), ("false positives", 0, self.false_positives)
@@ -129,8 +130,8 @@ def rise_in_misses(trial: tuple[Flags, Flags]) -> float:
     return float(base.mean() - candidate.mean())
 
 
-def graft(name: str, trials: Sequence[tuple[Flags, Flags]], margins: Margins) -> Check:
-    """Each trial holds the base's and the candidate's verdicts on one set of grafted malware."""
+def graft(name: str, trials: Sequence[tuple[Flags, Flags]], margin: float) -> Check:
+    """Each trial holds the base's and the candidate's verdicts on one set of malware."""
     if not trials:
         reason = "too few benign corrections"
         return Check(name=name, outcome=Outcome.NOT_ASSESSED, reason=reason)
@@ -139,7 +140,7 @@ def graft(name: str, trials: Sequence[tuple[Flags, Flags]], margins: Margins) ->
     worst = "the worst: " if len(trials) > 1 else ""
     return Check(
         name=name,
-        outcome=Outcome.FAILED if rise > margins.graft else Outcome.PASSED,
+        outcome=Outcome.FAILED if rise > margin else Outcome.PASSED,
         reason=f"{worst}missed {Rate.of(~candidate)}, by the base {Rate.of(~base)};"
-        f" margin {margins.graft:.0%}",
+        f" margin {margin:.0%}",
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
+from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say, share
 from vendor_kit.errors import InsituError
 
 if TYPE_CHECKING:
@@ -40,12 +40,6 @@ def keygen(
     say(f"{directory / 'vendor.pub'}  goes to every site; fingerprint {fingerprint(key.public)}")
 
 
-def _share(value: float | None) -> float | None:
-    if value is not None and not 0 < value < 1:
-        raise typer.BadParameter("give a number between 0 and 1, such as 0.01 for 1%.")
-    return value
-
-
 def _rebalance(recipe: "Recipe", split: "Split", rows: "Rows", seen: "Dates") -> "Split":
     from vendor_kit.drift.ratio import rebalance
 
@@ -62,12 +56,12 @@ def build(
         list[Path] | None,
         typer.Argument(metavar="TABLE...", help="Parquet, CSV, or the EMBER2024 data set."),
     ] = None,
-    fpr: Annotated[float, typer.Option(callback=_share, help="Target false-positive rate.")] = 0.01,
+    fpr: Annotated[float, typer.Option(callback=share, help="Target false-positive rate.")] = 0.01,
     model: Annotated[
         Path | None, typer.Option(metavar="LIGHTGBM_TEXT", help="Use this model as the base.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="P", callback=_share, help="The threshold of --model.")
+        float | None, typer.Option(metavar="P", callback=share, help="The threshold of --model.")
     ] = None,
     ship: Annotated[
         int | None, typer.Option(metavar="N", min=100, help="Ship only N of the training rows.")

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vendor_kit.cli.terminal import JsonOption, note, print_json, print_table, progress_bar, say
+from vendor_kit.cli.terminal import (
+    JsonOption,
+    note,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+    share,
+)
 from vendor_kit.drift.strategy_names import Strategy
 
 if TYPE_CHECKING:
@@ -16,12 +24,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 _MONTH = ["%Y-%m"]
 _BREACHES_SHOWN = 12
-
-
-def _share(value: float | None) -> float | None:
-    if value is not None and not 0 < value < 1:
-        raise typer.BadParameter("give a number between 0 and 1, such as 0.01 for 1%.")
-    return value
 
 
 @app.command()
@@ -51,9 +53,9 @@ def timeline(
     ] = None,
     malware_share: Annotated[
         float | None,
-        typer.Option(callback=_share, help="Of real traffic. Default: the median slot's."),
+        typer.Option(callback=share, help="Of real traffic. Default: the median slot's."),
     ] = None,
-    fpr: Annotated[float, typer.Option(callback=_share, help="Target false-positive rate.")] = 0.01,
+    fpr: Annotated[float, typer.Option(callback=share, help="Target false-positive rate.")] = 0.01,
     search_ratio: Annotated[
         bool, typer.Option("--search-ratio", help="Search for the malware share to train on.")
     ] = False,
