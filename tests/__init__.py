@@ -1,4 +1,4 @@
 import os
 
 # Before LightGBM loads: spinning OpenMP threads ruin parallel test runs.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("GOMP_SPINCOUNT", "20000")

@@ -49,8 +49,8 @@ VersionOption = Annotated[
 
 
 def run(app: typer.Typer) -> None:
-    # OpenMP's idle threads spin by default, which ruins training on a busy host.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # By default OpenMP's idle threads spin so long that training crawls on a busy host.
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()

@@ -16,7 +16,14 @@ from vendor_kit.records import Record
 
 _WIDE_COLUMNS = 1500
 _WIDE_LEARNER = Learner(
-    trees=600, leaves=16, rate=0.15, rows_per_leaf=100, column_share=0.1, bins=63, l2=1
+    trees=800,
+    leaves=16,
+    rate=0.12,
+    rows_per_leaf=100,
+    column_share=0.12,
+    bins=63,
+    l2=10,
+    shortlist=600,
 )
 _BINARY_LEARNER = Learner(leaves=31)
 

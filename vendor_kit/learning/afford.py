@@ -13,6 +13,7 @@ from vendor_kit.progress import Progress, silent
 _MOST, _LEAST = 0.97, 0.7
 _SMALL_CALIBRATION = 10_000  # rows, below which one site says too little
 _SITES = 3
+_MOST_ROWS_FOR_LOCK = 20_000
 _KEYED_COLUMNS = {"gain_penalty": 0.9, "column_share": 0.4}
 
 
@@ -28,24 +29,35 @@ def afford(
         tried.append(found.model_copy(update={"kept": found.chance_of_passing >= needed}))
         return tried[-1].kept
 
-    if material.control.free.any():
-        steps = [
-            ("heavy evasions of the base, and a lock", Hardening(base_weight=0.05), _MOST),
-            ("evasions of the base, and a lock", Hardening(), _LEAST),
-            ("evasions of the base, and a small lock", Hardening(lock=0.2), 0),
-        ]
-    else:
-        # Where columns can only grow, neither a lock nor penalties cut transfer by much, and both
-        # blunt what corrections teach.
-        steps = [
-            ("evasions of the base", Hardening(base_weight=0.3, lock=0), _LEAST / 2),
-            ("lighter evasions", Hardening(base_weight=0.1, lock=0), 0),
-        ]
-    chosen = next(hardening for step, hardening, part in steps if fits(step, hardening, part))
+    chosen = next(
+        hardening for step, hardening, part in _steps(material) if fits(step, hardening, part)
+    )
     keyed = chosen.model_copy(update=_KEYED_COLUMNS)
     if chosen.lock and fits("and keyed column penalties", keyed, _MOST):
         chosen = keyed
     return chosen, tuple(tried)
+
+
+def _steps(material: Material) -> list[tuple[str, Hardening, float]]:
+    if material.start or len(material.training) > _MOST_ROWS_FOR_LOCK:
+        # A lock learns from a small sample, and beside so strong a forest only adds false alarms.
+        return [
+            ("heavy evasions of the base", Hardening(base_weight=1.5, depth=8, lock=0), _MOST),
+            ("evasions of the base", Hardening(base_weight=0.4, depth=8, lock=0), _LEAST),
+            ("light evasions of the base", Hardening(base_weight=0.1, depth=8, lock=0), 0),
+        ]
+    if material.control.free.any():
+        return [
+            ("heavy evasions of the base, and a lock", Hardening(base_weight=0.05), _MOST),
+            ("evasions of the base, and a lock", Hardening(), _LEAST),
+            ("evasions of the base, and a small lock", Hardening(lock=0.2), 0),
+        ]
+    # Where columns can only grow, neither a lock nor penalties cut transfer by much, and both
+    # blunt what corrections teach.
+    return [
+        ("evasions of the base", Hardening(base_weight=0.3, lock=0), _LEAST / 2),
+        ("light evasions of the base", Hardening(base_weight=0.1, lock=0), 0),
+    ]
 
 
 def _measure(

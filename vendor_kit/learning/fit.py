@@ -7,7 +7,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from vendor_kit.arrays import Floats, Vectors
+from vendor_kit.arrays import Flags, Floats, Vectors
 from vendor_kit.learning.model import Forest, Model
 from vendor_kit.learning.rows import Rows, batch_rows
 from vendor_kit.learning.settings import Learner, Recipe
@@ -15,7 +15,7 @@ from vendor_kit.learning.trees import Booster
 from vendor_kit.progress import Progress, silent
 
 # Rows that a model is sure of have next to no curvature, so its first corrections would be huge.
-_ON_TOP = {"max_delta_step": 3.0}
+_ON_TOP = {"lambda_l2": 3.0}
 _CELLS_FOR_THREADS = 1 << 24  # below this, waking threads costs more than they save
 _BINNED_CELLS = 1 << 23
 _FEWEST_BINNED_ROWS = 3000
@@ -77,6 +77,7 @@ class Trainer:
     recipe: Recipe
     threads: int
     rng: np.random.Generator
+    columns: Flags | None = None  # that may be used; all, if None
 
     def fit(
         self,
@@ -92,8 +93,11 @@ class Trainer:
         """Boosting goes on from `start`, a model of one forest, if there is one."""
         threads = self.threads if len(rows) * rows.width > _CELLS_FOR_THREADS else 1
         settings = parameters(self.recipe.learner, threads, int(self.rng.integers(2**31)))
+        sample = binning_sample(rows, self.rng, local)
+        if self.columns is not None:
+            sample[:, ~self.columns] = 0  # LightGBM drops a column that looks constant
         bins = lightgbm.Dataset(
-            binning_sample(rows, self.rng, local),
+            sample,
             params=settings,
             categorical_feature=self.recipe.categorical_places,
         )

@@ -40,9 +40,8 @@ def probe_holes(
         grafted = control.graft(hosts, donors, cells)
         return material.base.flags(grafted), model.flags(grafted)
 
-    if len(corrected):
-        calibration = material.calibration
-        malware = calibration.where(calibration.labels == 1).sample(_HOSTS, rng).vectors()
+    malware = _detected_malware(material, model, rng) if len(corrected) else corrected
+    if len(malware):
         hosts = malware[np.resize(rng.permutation(len(malware)), _HOSTS)]
         donors = corrected[rng.integers(len(corrected), size=len(hosts))]
         random.append(verdicts(hosts, donors, random_cells(hosts.shape, rng)))
@@ -55,8 +54,9 @@ def probe_holes(
             patterned.append(verdicts(others, *pattern))
             if gate.rise_in_misses(patterned[-1]) > margins.graft:
                 sharers[corrections.labels == 0] |= sharing(corrected, material.benign, *pattern)
-        _, near = nearest(material.space.sketch(corrected), material.space.sketch(malware), _KIN)
-        kin += zip(material.base.flags(malware)[near], model.flags(malware)[near], strict=True)
+        firm = _firmly_detected_malware(material, rng)
+        _, near = nearest(material.space.sketch(corrected), material.space.sketch(firm), _KIN)
+        kin += zip(material.base.flags(firm)[near], model.flags(firm)[near], strict=True)
         sharers[corrections.labels == 0] |= [gate.rise_in_misses(k) > margins.kin for k in kin]
     checks = (
         gate.graft("malware borrowing from a benign correction", random, margins.graft),
@@ -64,3 +64,18 @@ def probe_holes(
         gate.graft("malware most like a benign correction", kin, margins.kin),
     )
     return Holes(checks, sharers)
+
+
+def _detected_malware(material: Material, model: Model, rng: np.random.Generator) -> Vectors:
+    """What the model misses unaltered has nothing to gain from a graft."""
+    calibration = material.calibration
+    malware = calibration.where(calibration.labels == 1).sample(_HOSTS, rng).vectors()
+    detected: Vectors = malware[model.flags(malware)]
+    return detected
+
+
+def _firmly_detected_malware(material: Material, rng: np.random.Generator) -> Vectors:
+    """The half that the base is surest of. Honest corrections can tip the rest."""
+    malicious, margins = material.calibration.labels == 1, material.base_calibration_margins
+    firm = malicious & (margins >= np.median(margins[malicious]))
+    return material.calibration.where(firm).sample(_HOSTS, rng).vectors()

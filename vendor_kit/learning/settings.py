@@ -15,6 +15,7 @@ class Learner(Record):
     column_share: float = Field(0.8, gt=0, le=1)  # that each tree may use
     bins: int = Field(255, ge=3, le=255)
     l2: float = Field(0.0, ge=0)
+    shortlist: int = Field(0, ge=0)  # of the base's best columns that a site trains on; 0 for all
 
 
 class Hardening(Record):

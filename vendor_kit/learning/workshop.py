@@ -15,6 +15,7 @@ from vendor_kit.learning.keyed import keyed_rng
 from vendor_kit.learning.material import LocalRows, Material
 from vendor_kit.learning.model import Model
 from vendor_kit.learning.rows import Rows
+from vendor_kit.learning.shortlist import shortlist
 from vendor_kit.learning.similarity import clusters
 from vendor_kit.learning.threshold import at_rate
 from vendor_kit.progress import Progress, silent
@@ -35,7 +36,10 @@ class Workshop:
         self._settings = material.recipe.hardening
         self._rng = keyed_rng(secret, "harden")
         self._sample = material.training.sample(_SAMPLE_PER_CLASS, self._rng).in_memory()
-        self._trainer = Trainer(material.recipe, threads, self._rng)
+        columns = None
+        if material.recipe.learner.shortlist:
+            columns = shortlist(material, corrections, keyed_rng(secret, "shortlist"))
+        self._trainer = Trainer(material.recipe, threads, self._rng, columns)
         benign, malware = (self._sample.where(self._sample.labels == y).vectors() for y in (0, 1))
         self._hardener = Hardener(self._settings.depth, material.control, benign, malware, threads)
         self._clusters = clusters(material.space.sketch(corrections.vectors))
