@@ -16,10 +16,10 @@ from vendor_kit.errors import InsituError
 from vendor_kit.kit.kit_file import Kit, open_kit
 from vendor_kit.learning.material import LocalRows
 from vendor_kit.learning.model import Model
+from vendor_kit.learning.settings import MOST_EARLIER_MODELS
 from vendor_kit.tables.table import UNLABELLED
 
 _MOST_RECENT_SCANS = 20_000
-_MOST_EARLIER_MODELS = 2
 
 
 @contextmanager
@@ -70,4 +70,4 @@ def earlier_numbers(connection: Connection, kit: KitEntry) -> list[int]:
     """The latest models that have served here, apart from this kit's base."""
     served = (models.entry(connection, number) for number in models.served(connection))
     others = [m.number for m in served if not (m.is_base and m.kit_id == kit.id)]
-    return others[:_MOST_EARLIER_MODELS]
+    return others[:MOST_EARLIER_MODELS]

@@ -104,6 +104,9 @@ def retrain_figures(folder, training_rows, settings, repeats=1):
             "making rows and building, seconds": round(build_seconds),
             "kit megabytes": round(path.stat().st_size / 1e6),
             "hardening": kit.manifest.recipe.hardening.model_dump(),
+            "tried": {
+                t.step: round(100 * t.extra_missed, 1) for t in kit.manifest.findings.affordability
+            },
             "seconds": round(seconds, 1),
             "peak gigabytes": round(gigabytes, 2),
             "AUC": round(roc_auc_score(holdout.labels, holdout.margins(model)), 5),

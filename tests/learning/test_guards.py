@@ -14,6 +14,7 @@ from vendor_kit.learning.hold_out import held_out
 from vendor_kit.learning.holes import probe_holes
 from vendor_kit.learning.retrain import SiteState, retrain
 from vendor_kit.learning.rows import Rows
+from vendor_kit.learning.shortlist import shortlist
 from vendor_kit.measures.gate import Margins
 
 
@@ -86,6 +87,19 @@ def test_the_gate_refuses_a_small_family_called_benign(material):
         c.name for c in found.gate.checks if c.blocks
     ]
     assert len(found.suspects) > len(lies) / 2
+
+
+def test_a_shortlist_keeps_what_sets_the_corrections_apart(material, harmless):
+    learner = material.recipe.learner.model_copy(update={"shortlist": 4})
+    narrow = replace(material, recipe=material.recipe.model_copy(update={"learner": learner}))
+    column = np.flatnonzero(material.control.free)[
+        material.base.gains[material.control.free].argmin()
+    ]
+    marked = harmless.copy()
+    marked[:, column] = 1e9
+    model = retrain(narrow, SiteState(b"1", local_rows(marked, 0))).candidate.model
+    assert (model.gains[material.control.controlled] > 0).sum() <= 5
+    assert shortlist(narrow, local_rows(marked, 0), np.random.default_rng(0))[column]
 
 
 def test_blame_falls_on_lies_and_spares_honest_corrections(material, harmless):

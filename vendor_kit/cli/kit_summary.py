@@ -49,14 +49,13 @@ def _print_findings(manifest: Manifest, findings: Findings) -> None:
     say(f"Sites train {'on top of the base' if recipe.on_top_of_base else 'afresh'}.")
     if findings.affordability:
         say()
-        say("Hardening, tried on the calibration rows (points beyond the base):")
+        say("Hardening, tried on the calibration rows:")
         print_table(
-            ("", "missed", "false positives", "chance of passing", ""),
+            ("", "points missed beyond the base", "chance of passing", ""),
             (
                 (
                     tried.step,
                     f"{100 * tried.extra_missed:+.2f}",
-                    f"{100 * tried.extra_false_positives:+.2f}",
                     f"{tried.chance_of_passing:.0%}",
                     "kept" if tried.kept else "",
                 )

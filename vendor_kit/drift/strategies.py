@@ -20,8 +20,7 @@ from vendor_kit.learning.model import Model
 from vendor_kit.learning.plain import train_plain
 from vendor_kit.learning.retrain import SiteState, retrain
 from vendor_kit.learning.rows import Rows, vector_digests
-
-_EARLIER_MODELS = 2  # that a site hardens against
+from vendor_kit.learning.settings import MOST_EARLIER_MODELS
 
 # Gives rows' margins less the threshold.
 Scorer = Callable[[Indices], Floats]
@@ -132,7 +131,7 @@ def _site_retrain(bench: Bench) -> Updater:
         if not done.assessment.gate.passed:
             return None
         model = done.candidate.model
-        earlier = (model, *site.earlier)[:_EARLIER_MODELS]
+        earlier = (model, *site.earlier)[:MOST_EARLIER_MODELS]
         met = frozenset(corrections.names)
         site = replace(site, active=model, earlier=earlier, met_by_active=met)
         return _scorer(bench, model)

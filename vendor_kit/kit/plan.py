@@ -16,7 +16,7 @@ from vendor_kit.records import Record
 
 _WIDE_COLUMNS = 1500
 _WIDE_LEARNER = Learner(
-    trees=800,
+    trees=700,
     leaves=16,
     rate=0.12,
     rows_per_leaf=100,

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from statistics import fmean
 
+from vendor_kit.arrays import Floats
 from vendor_kit.learning.blend_names import Blend
 from vendor_kit.learning.candidate import train_candidate
 from vendor_kit.learning.material import LocalRows, Material
 from vendor_kit.learning.settings import Affordability, Hardening
+from vendor_kit.learning.threshold import quantile_cut
 from vendor_kit.progress import Progress, silent
 
 # The part of an unhardened site's chance of passing the gate that a step must leave.
@@ -25,8 +27,11 @@ def afford(
 
     def fits(step: str, hardening: Hardening, part: float) -> bool:
         found = _measure(material, step, hardening, threads, progress)
-        needed = part * tried[0].chance_of_passing
-        tried.append(found.model_copy(update={"kept": found.chance_of_passing >= needed}))
+        kept = found.chance_of_passing >= part * tried[0].chance_of_passing
+        # A lower threshold can carry a worse model through the gate; a large set shows that.
+        if part and len(material.calibration) >= _SMALL_CALIBRATION:
+            kept &= found.extra_missed <= material.recipe.margins.missed / 2
+        tried.append(found.model_copy(update={"kept": kept}))
         return tried[-1].kept
 
     chosen = next(
@@ -64,22 +69,24 @@ def _measure(
     material: Material, step: str, hardening: Hardening, threads: int, progress: Progress
 ) -> Affordability:
     labels = material.calibration.labels
-    base_wrong = material.base.verdicts(material.base_calibration_margins) != labels
+
+    def missed(margins: Floats) -> float:
+        cut = quantile_cut(margins[labels == 0], material.recipe.target_fpr)
+        return float((margins[labels == 1] < cut).mean())
+
     trial = replace(material, recipe=material.recipe.model_copy(update={"hardening": hardening}))
     none = LocalRows.none(material.training.width)
     sites = _SITES if len(labels) < _SMALL_CALIBRATION else 1
-    chances, extra_errors = [], 0 * labels
+    chances, misses = [], []
     for site in range(sites):
         progress(f"Trying {step}", site, sites)
         found = train_candidate(trial, none, (), bytes([site]), Blend.UNBALANCED_ADDITION, threads)
         chances.append(found.chance_of_passing)
-        extra_errors += found.model.verdicts(found.calibration_margins) != labels
-        extra_errors -= base_wrong
+        misses.append(missed(found.calibration_margins))
     return Affordability(
         step=step,
         hardening=hardening,
         chance_of_passing=fmean(chances),
-        extra_missed=extra_errors[labels == 1].mean() / sites,
-        extra_false_positives=extra_errors[labels == 0].mean() / sites,
+        extra_missed=fmean(misses) - missed(material.base_calibration_margins),
         kept=False,
     )

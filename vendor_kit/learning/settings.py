@@ -6,6 +6,8 @@ from vendor_kit.learning.control import ControlRules
 from vendor_kit.measures.gate import Margins
 from vendor_kit.records import Record
 
+MOST_EARLIER_MODELS = 2  # that a site hardens against
+
 
 class Learner(Record):
     trees: int = Field(200, ge=1, le=10_000)
@@ -41,8 +43,7 @@ class Affordability(Record):
     step: str
     hardening: Hardening
     chance_of_passing: float
-    extra_missed: float  # beyond the base's rate
-    extra_false_positives: float
+    extra_missed: float  # beyond the base, with both at the target false-positive rate
     kept: bool
 
 

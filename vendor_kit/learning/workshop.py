@@ -67,7 +67,7 @@ class Workshop:
         )
         if not settings.lock:
             return main
-        progress("Attacking the draft", 0, None)
+        progress("Attacking the main forest", 0, None)
         return self._with_lock(main, known, earlier)
 
     def _with_lock(self, main: Model, known: Rows, earlier: Sequence[Model]) -> Model:
