@@ -30,7 +30,10 @@ def afford(
         kept = found.chance_of_passing >= part * tried[0].chance_of_passing
         # A lower threshold can carry a worse model through the gate; a large set shows that.
         if part and len(material.calibration) >= _SMALL_CALIBRATION:
-            kept &= found.extra_missed <= material.recipe.margins.missed / 2
+            kept &= (
+                found.extra_missed - max(0, tried[0].extra_missed)
+                <= material.recipe.margins.missed / 2
+            )
         tried.append(found.model_copy(update={"kept": kept}))
         return tried[-1].kept
 
@@ -47,9 +50,12 @@ def _steps(material: Material) -> list[tuple[str, Hardening, float]]:
     if material.start or len(material.training) > _MOST_ROWS_FOR_LOCK:
         # A lock learns from a small sample, and beside so strong a forest only adds false alarms.
         return [
-            ("heavy evasions of the base", Hardening(base_weight=1.5, depth=8, lock=0), _MOST),
-            ("evasions of the base", Hardening(base_weight=0.4, depth=8, lock=0), _LEAST),
-            ("light evasions of the base", Hardening(base_weight=0.1, depth=8, lock=0), 0),
+            (
+                f"evasions of the base, at weight {weight:g}",
+                Hardening(base_weight=weight, depth=8, lock=0),
+                part,
+            )
+            for weight, part in ((6, _MOST), (1.5, _MOST), (0.4, _LEAST), (0.1, 0))
         ]
     if material.control.free.any():
         return [

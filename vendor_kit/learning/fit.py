@@ -15,7 +15,9 @@ from vendor_kit.learning.trees import Booster
 from vendor_kit.progress import Progress, silent
 
 # Rows that a model is sure of have next to no curvature, so its first corrections would be huge.
-_ON_TOP = {"lambda_l2": 3.0}
+_ON_TOP = {"lambda_l2": 1.0}
+# It is also too sure of rows that it was trained on, and they would not resist any change.
+_TRUST_IN_START = 0.5
 _CELLS_FOR_THREADS = 1 << 24  # below this, waking threads costs more than they save
 _BINNED_CELLS = 1 << 23
 _FEWEST_BINNED_ROWS = 3000
@@ -106,7 +108,7 @@ class Trainer:
             rows.labels,
             reference=bins.construct(),
             weight=weights,
-            init_score=rows.margins(start) if start else None,
+            init_score=_TRUST_IN_START * rows.margins(start) if start else None,
             params=settings,
         )
         settings = {**settings, **(_ON_TOP if start else {}), **levers}
