@@ -2,7 +2,7 @@
 
 from tests.benchmarks.kits import CORES, local_traffic, opened_kit
 from vendor_kit.audit.simulation import cohorts, transfer
-from vendor_kit.audit.simulation.experiment import Experiment
+from vendor_kit.audit.simulation.experiment import Experiment, Treatment
 from vendor_kit.audit.simulation.traffic import Traffic
 
 
@@ -41,6 +41,7 @@ def measure(name, small):
     with opened_kit(name, small) as kit:
         experiment, findings = experiment_on(kit, name, small), kit.manifest.findings
         rekeyed = cohorts.cohort(experiment, "rekeyed", experiment.rekeyed, 0)
+        first_day = cohorts.cohort(experiment, "first day", experiment.fleet(Treatment(0)), 0)
         scenarios = [
             *transfer.from_base(experiment),
             transfer.site_to_site(experiment),
@@ -50,7 +51,10 @@ def measure(name, small):
         return {
             "hardening": kit.manifest.recipe.hardening.model_dump(),
             "base": {kind: str(rate) for kind, rate in findings.holdout},
-            **{c.name: cohort_figures(c) for c in (*cohorts.hardening(experiment), rekeyed)},
+            **{
+                c.name: cohort_figures(c)
+                for c in (*cohorts.hardening(experiment), rekeyed, first_day)
+            },
             "transfer": transfer_figures(scenarios),
         }
 

@@ -13,7 +13,6 @@ from vendor_kit.learning.attacks import Attack, Attacker
 from vendor_kit.learning.evasions import find_evasions
 from vendor_kit.learning.keyed import keyed_rng
 from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.settings import Hardening
 from vendor_kit.learning.threshold import at_rate
 from vendor_kit.learning.workshop import Workshop
 from vendor_kit.measures.diversity import FEWEST_EVASIONS, Diversity
@@ -48,7 +47,7 @@ LINES = {
     "a new seed alone": ({"evasions": 0, "lock": 0}, forest),
     "evasions of the base": ({"lock": 0}, forest),
     "and a lock (the default)": ({}, forest),
-    "default, with heavy evasions of the base": ({"base_weight": 0.05}, forest),
+    "a larger lock, and heavy evasions": ({"base_weight": 0.05, "lock": 0.5}, forest),
     "default, with keyed column penalties": ({"gain_penalty": 0.9, "column_share": 0.4}, forest),
     "default, with a monotone lock": ({"monotone_lock": True}, forest),
     "default, all monotone": ({}, lambda *site: forest(*site, monotone=True)),
@@ -59,7 +58,7 @@ LINES = {
 
 def measure(kit_material, line, small):
     levers, train = LINES[line]
-    hardening = Hardening(**({"evasions": 30} if small else {}) | levers)
+    hardening = kit_material.recipe.hardening.model_copy(update=levers)
     recipe = kit_material.recipe.model_copy(update={"hardening": hardening})
     material = replace(kit_material, recipe=recipe)
     rows, base = material.calibration, material.base

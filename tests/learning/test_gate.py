@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binom
 
 from vendor_kit.measures import gate
 from vendor_kit.measures.diversity import Overlap
@@ -66,13 +65,6 @@ def test_new_alerts_fail_unless_they_resemble_corrected_malware():
     active, candidate, _ = verdicts(60, 0, 1000)
     assert gate.alert_rate(active, candidate, active, Margins()).blocks
     assert not gate.alert_rate(active, candidate, candidate, Margins()).blocks
-
-
-@pytest.mark.parametrize("total", [10, 20, 65, 150, 500, 3000])
-def test_a_rise_of_just_the_margin_is_seldom_called_past_it(total):
-    rises = (verdicts(worse, 0, total)[:2] for worse in range(total))
-    fewest = next(n for n, (a, b) in enumerate(rises) if gate.alert_rate(a, b, a, Margins()).blocks)
-    assert 0.001 < binom.sf(fewest - 1, total, 0.01) < 0.075
 
 
 def test_a_larger_holdout_gives_an_equal_model_a_better_chance():

@@ -53,10 +53,10 @@ class Gate(Record):
         return cls(passed=not any(check.blocks for check in checks), checks=tuple(checks))
 
 
-def _compare(before: Flags, after: Flags, margin: float, doubt: float = 0) -> tuple[float, str]:
+def _compare(before: Flags, after: Flags, margin: float) -> tuple[float, str]:
     """Tango's score for two models' errors on the same rows, and its counts in words."""
     worse, better = int((after & ~before).sum()), int((before & ~after).sum())
-    z = float(tango_z(max(0, worse - doubt), better, len(before), margin))
+    z = float(tango_z(worse, better, len(before), margin))
     return z, f"{worse} more and {better} fewer of {len(before)}; margin {margin:.2%}, z {z:+.2f}"
 
 
@@ -76,8 +76,7 @@ def _shown_as_good(name: str, before: Flags, after: Flags, margin: float) -> Che
 def _not_shown_worse(name: str, before: Flags, after: Flags, margin: float, absent: str) -> Check:
     if not len(before):
         return Check(name=name, outcome=Outcome.NOT_ASSESSED, reason=absent)
-    # Local sets are small. Without a continuity correction, one flip in twenty would fail.
-    z, counts = _compare(before, after, margin, doubt=0.5)
+    z, counts = _compare(before, after, margin)
     if z > CRITICAL_Z:
         return Check(name=name, outcome=Outcome.FAILED, reason=f"past the margin: {counts}")
     return Check(name=name, outcome=Outcome.PASSED, reason=f"not shown worse: {counts}")
