@@ -22,6 +22,8 @@ def false_alarms(small):
         material, base = kit.material, kit.base
         vectors, _ = local_traffic("pe", base.columns, small)
         alarms = np.flatnonzero(base.flags(vectors))
+        if small:  # its base flags too few
+            alarms = np.argsort(-base.margins(vectors))[:40]
         malware = material.holdout.where(material.holdout.labels == 1).vectors()
         borrowed = np.array([c == "header.timestamp" or ".dll_flag." in c for c in base.columns])
 
