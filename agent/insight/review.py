@@ -1,6 +1,5 @@
 """The recent files most worth an analyst's label."""
 
-import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from sqlalchemy import Connection, Row, select
 
-from agent.retraining.inputs import installed_kit, local_rows, rows_of_model
+from agent.retraining.inputs import installed_kit, local_rows, recent_files, rows_of_model
 from agent.scanning.judge import Judge
 from agent.store import corrections, kits, models
 from agent.store.schema import files
@@ -43,14 +42,7 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
     with site.database.reading() as connection:
         judge = Judge.load(site, connection)
         model, columns = judge.model, judge.model.columns
-        recent = connection.execute(
-            select(files.c.sha256, files.c.vector_id)
-            .where(files.c.last_seen >= time.time() - days * 86400)
-            .where(files.c.vector_id.is_not(None), ~files.c.cut)
-            .where(files.c.sha256.not_in(corrections.corrected_names()))
-            .order_by(files.c.last_seen.desc())
-            .limit(MOST_FILES)
-        ).all()
+        recent = recent_files(connection, days, MOST_FILES)
         reference = _reference(site, connection, judge, recent) if recent else None
         if reference is None:
             return []

@@ -40,7 +40,7 @@ def local_rows(connection: Connection, stored: Sequence[Any], columns: Sequence[
     return rows if usable.all() else rows.where(usable)
 
 
-def recent_scans(connection: Connection, days: float, columns: Sequence[str]) -> LocalRows:
+def recent_files(connection: Connection, days: float, most: int) -> Sequence[Any]:
     """Distinct whole files without a correction, the latest first."""
     latest = (
         select(files.c.sha256, files.c.vector_id)
@@ -48,9 +48,13 @@ def recent_scans(connection: Connection, days: float, columns: Sequence[str]) ->
         .where(files.c.vector_id.is_not(None), ~files.c.cut)
         .where(files.c.sha256.not_in(corrections.corrected_names()))
         .order_by(files.c.last_seen.desc())
-        .limit(_MOST_RECENT_SCANS)
+        .limit(most)
     )
-    return local_rows(connection, connection.execute(latest).all(), columns)
+    return connection.execute(latest).all()
+
+
+def recent_scans(connection: Connection, days: float, columns: Sequence[str]) -> LocalRows:
+    return local_rows(connection, recent_files(connection, days, _MOST_RECENT_SCANS), columns)
 
 
 def rows_of_model(connection: Connection, number: int) -> Sequence[Row[Any]]:

@@ -59,11 +59,10 @@ LINES = {
 def measure(kit_material, line, small):
     levers, train = LINES[line]
     hardening = kit_material.recipe.hardening.model_copy(update=levers)
-    recipe = kit_material.recipe.model_copy(update={"hardening": hardening})
-    material = replace(kit_material, recipe=recipe)
+    material = kit_material.with_recipe(hardening=hardening)
     rows, base = material.calibration, material.base
     sites = [
-        at_rate(train(material, bytes([n])), rows, recipe.target_fpr)
+        at_rate(train(material, bytes([n])), rows, material.recipe.target_fpr)
         for n in range(2 if small else 6)
     ]
     malware = rows.where(rows.labels == 1).vectors()

@@ -1,17 +1,11 @@
 """Simulated evasion, and what hardening does to it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from vendor_kit.learning.attacks import Attack, Attacker
 from vendor_kit.learning.retrain import SiteState, retrain
 from vendor_kit.learning.settings import Hardening
-
-
-def with_hardening(material, hardening):
-    return replace(material, recipe=material.recipe.model_copy(update={"hardening": hardening}))
 
 
 def detected(material, count):
@@ -38,7 +32,9 @@ def test_an_attack_keeps_to_what_the_attacker_controls(material, attack):
 
 def test_hardening_cuts_the_transfer_that_a_new_seed_leaves(kit, material):
     def transfer(hardening):
-        done = retrain(with_hardening(material, hardening), SiteState(b"1"), evasions=kit.evasions)
+        done = retrain(
+            material.with_recipe(hardening=hardening), SiteState(b"1"), evasions=kit.evasions
+        )
         return [found.transferred.rate for found in done.assessment.candidate.transfer]
 
     assert max(transfer(Hardening())) <= 0.3
@@ -46,7 +42,7 @@ def test_hardening_cuts_the_transfer_that_a_new_seed_leaves(kit, material):
 
 
 def test_no_growing_column_lowers_a_monotone_lock(material):
-    hardened = with_hardening(material, Hardening(evasions=200, monotone_lock=True))
+    hardened = material.with_recipe(hardening=Hardening(evasions=200, monotone_lock=True))
     model, malware = retrain(hardened, SiteState(b"1")).candidate.model, detected(material, 200)
     grown = np.where(material.control.grow, malware * 7 + 1, malware)
     main, lock = (model.forest_margins(grown) - model.forest_margins(malware)).T
@@ -54,8 +50,8 @@ def test_no_growing_column_lowers_a_monotone_lock(material):
 
 
 def test_each_secret_penalises_other_columns(material):
-    keyed = with_hardening(material, Hardening(evasions=0, lock=0, gain_penalty=0.9))
-    plain = with_hardening(material, Hardening.off())
+    keyed = material.with_recipe(hardening=Hardening(evasions=0, lock=0, gain_penalty=0.9))
+    plain = material.with_recipe(hardening=Hardening.off())
 
     def shared_gain(material):
         a, b = (retrain(material, SiteState(key)).candidate.model.gains for key in (b"1", b"2"))
@@ -65,7 +61,7 @@ def test_each_secret_penalises_other_columns(material):
 
 
 def test_sites_can_boost_on_top_of_the_base(material):
-    on_top = replace(material, recipe=material.recipe.model_copy(update={"on_top_of_base": True}))
+    on_top = material.with_recipe(on_top_of_base=True)
     done = retrain(on_top, SiteState(b"1"))
     assert (
         done.candidate.model.forests[0].boosters[0].text

@@ -1,7 +1,5 @@
 """Blends, weights, held-out corrections and the guards against poisoning."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -92,7 +90,7 @@ def test_the_gate_refuses_a_small_family_called_benign(material):
 
 def test_a_shortlist_keeps_what_sets_the_corrections_apart(material, harmless):
     learner = material.recipe.learner.model_copy(update={"shortlist": 4})
-    narrow = replace(material, recipe=material.recipe.model_copy(update={"learner": learner}))
+    narrow = material.with_recipe(learner=learner)
     column = np.flatnonzero(material.control.free)[
         material.base.gains[material.control.free].argmin()
     ]
@@ -104,7 +102,7 @@ def test_a_shortlist_keeps_what_sets_the_corrections_apart(material, harmless):
 
 
 def test_blame_falls_on_lies_and_spares_honest_corrections(material, harmless):
-    strict = replace(material, recipe=material.recipe.model_copy(update={"margins": Margins()}))
+    strict = material.with_recipe(margins=Margins())
     lies = material.training.where(material.training.labels == 1).vectors()[:600]
     corrections = local_rows(np.concatenate([lies, harmless]), 0)
     found = retrain(strict, SiteState(b"1", corrections)).assessment

@@ -1,7 +1,5 @@
 """The parts of a recipe that can be chosen only once there is a base."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from vendor_kit.kit.plan import BuildSettings
@@ -20,16 +18,12 @@ def settle(
     material: Material, settings: BuildSettings, threads: int = 1, progress: Progress = silent
 ) -> tuple[Material, tuple[Affordability, ...]]:
     """Fill in the margins and the hardening, where the vendor left them open."""
-
-    def changed(**fields: object) -> Material:
-        return replace(material, recipe=material.recipe.model_copy(update=fields))
-
     if settings.margins is None:
-        material = changed(margins=_narrowed_margins(material))
+        material = material.with_recipe(margins=_narrowed_margins(material))
     if settings.hardening is not None:
         return material, ()
     hardening, tried = afford(material, threads, progress)
-    return changed(hardening=hardening), tried
+    return material.with_recipe(hardening=hardening), tried
 
 
 def _narrowed_margins(material: Material) -> Margins:

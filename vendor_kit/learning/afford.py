@@ -1,6 +1,5 @@
 """How much hardening a kit can afford. Only calibration rows are consulted."""
 
-from dataclasses import replace
 from statistics import fmean
 
 from vendor_kit.arrays import Floats
@@ -80,7 +79,7 @@ def _measure(
         cut = quantile_cut(margins[labels == 0], material.recipe.target_fpr)
         return float((margins[labels == 1] < cut).mean())
 
-    trial = replace(material, recipe=material.recipe.model_copy(update={"hardening": hardening}))
+    trial = material.with_recipe(hardening=hardening)
     none = LocalRows.none(material.training.width)
     sites = _SITES if len(labels) < _SMALL_CALIBRATION else 1
     chances, misses = [], []

@@ -1,6 +1,6 @@
 """What a retrain works from: the vendor's part and the site's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,9 @@ class Material:
     reserve: Rows
     calibration: Rows
     holdout: Rows
+
+    def with_recipe(self, **changes: object) -> "Material":
+        return replace(self, recipe=self.recipe.model_copy(update=changes))
 
     @property
     def start(self) -> Model | None:

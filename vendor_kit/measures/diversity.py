@@ -71,6 +71,10 @@ class Diversity(Record):
         )
 
 
+def attack_label(attack: str, depth: float) -> str:
+    return f"{attack}, {f'{depth:g} units' if depth else 'barely'} past"
+
+
 class Transfer(Record):
     """One attack on a source model, tried again on a target."""
 
@@ -81,4 +85,4 @@ class Transfer(Record):
 
     @property
     def label(self) -> str:
-        return f"{self.attack}, {f'{self.depth:g} units' if self.depth else 'barely'} past"
+        return attack_label(self.attack, self.depth)

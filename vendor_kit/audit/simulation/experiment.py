@@ -151,8 +151,7 @@ class Experiment:
 
     @cached_property
     def _unhardened_material(self) -> Material:
-        recipe = self.material.recipe.model_copy(update={"hardening": Hardening.off()})
-        return replace(self.material, recipe=recipe)
+        return self.material.with_recipe(hardening=Hardening.off())
 
     def _retrain(self, treatment: Treatment, site: int) -> SimulatedSite:
         material = self.material if treatment.hardened else self._unhardened_material

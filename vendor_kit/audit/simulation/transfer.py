@@ -12,7 +12,7 @@ from vendor_kit.audit.simulation.pooling import Pooled, Tally
 from vendor_kit.learning.attacks import Attack, Attacker
 from vendor_kit.learning.evasions import Evasions, find_evasions
 from vendor_kit.learning.model import Model
-from vendor_kit.measures.diversity import FEWEST_EVASIONS
+from vendor_kit.measures.diversity import FEWEST_EVASIONS, attack_label
 from vendor_kit.records import Record
 
 _ATTACKERS_SITES = 5
@@ -37,7 +37,7 @@ class PooledTransfer(Record):
 
     @property
     def label(self) -> str:
-        return f"{self.attack}, {f'{self.depth:g} units' if self.depth else 'barely'} past"
+        return attack_label(self.attack, self.depth)
 
 
 class Scenario(Record):
