@@ -101,6 +101,16 @@ def test_memory_cap_and_size_limit(slow_file):
         assert_works(pool)
 
 
+def test_a_worker_stuck_at_its_memory_cap_is_not_called_slow():
+    with ExtractorPool(1, Limits(seconds=2, memory_bytes=64 << 20)) as pool:
+        assert_works(pool)
+        [worker] = workers()
+        worker.suspend()
+        worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms,) * 2)
+        assert pool.extract(GOOD).error == "Parsing went over the memory cap of 64 MiB"
+        assert_works(pool)
+
+
 def test_a_killed_worker_costs_only_the_file_it_was_parsing(slow_file):
     with ExtractorPool(1, Limits()) as pool, ThreadPoolExecutor() as threads:
         worker, result = start_parsing(pool, threads, slow_file)

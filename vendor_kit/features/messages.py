@@ -44,3 +44,7 @@ def _receive(channel: socket.socket, size: int, deadline: float) -> bytearray:
             raise ConnectionError("the worker hung up")
         received += piece
     return received
+
+
+def over_memory(memory_bytes: int) -> str:
+    return f"Parsing went over the memory cap of {memory_bytes >> 20:,} MiB"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -10,17 +11,19 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from vendor_kit.errors import InsituError
 from vendor_kit.features.columns import COLUMNS
-from vendor_kit.features.messages import REQUEST, Reply, failure, receive_reply
+from vendor_kit.features.messages import REQUEST, Reply, failure, over_memory, receive_reply
 from vendor_kit.features.result import Extraction
 from vendor_kit.features.samples import too_large
 
 _START_SECONDS = 600  # the very first start compiles, perhaps on a busy host
+_LAST_BYTES = 2 << 20  # Python asks for memory a mebibyte at a time
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ class ExtractorPool:
 class _Worker:
     def __init__(self, limits: Limits) -> None:
         self._seconds = limits.seconds
+        self._memory_bytes = limits.memory_bytes
         self._ready = False
         self._channel, theirs = socket.socketpair()
         with theirs:
@@ -144,7 +148,7 @@ class _Worker:
                 self._channel.sendall(data)
             return receive_reply(self._channel, deadline)
         except TimeoutError:
-            reason = f"Parsing went over the time limit of {self._seconds:g} s"
+            reason = self._overrun()
         except OSError:
             reason = f"The parser's process died ({self._cause_of_death()})"
         return failure(reason, last=True)
@@ -174,3 +178,12 @@ class _Worker:
         self.kill()
         status = self._process.wait()
         return str(signal.strsignal(-status)).lower() if status < 0 else f"exit status {status}"
+
+    def _overrun(self) -> str:
+        """With no memory left at all, Python can spin while it raises MemoryError."""
+        with suppress(OSError):
+            pages = int(Path(f"/proc/{self._process.pid}/statm").read_bytes().split()[0])
+            cap, _ = resource.prlimit(self._process.pid, resource.RLIMIT_AS)
+            if 0 <= cap - pages * resource.getpagesize() < _LAST_BYTES:
+                return over_memory(self._memory_bytes)
+        return f"Parsing went over the time limit of {self._seconds:g} s"

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vendor_kit.features.builder import PeSpec, build_pe
-from vendor_kit.features.messages import REQUEST, Reply, failure, send_reply
+from vendor_kit.features.messages import REQUEST, Reply, failure, over_memory, send_reply
 
 _MOST_GROWTH = 128 << 20
 # Has every table that a kernel reads, so that no compiling is left for a timed file.
@@ -52,8 +52,7 @@ def main(memory_bytes: int) -> None:
         send_reply(channel, replace(reply, last=_memory()[1] > resident + _MOST_GROWTH))
     else:
         return
-    reason = f"Parsing went over the memory cap of {memory_bytes >> 20:,} MiB"
-    send_reply(channel, failure(reason, last=True))
+    send_reply(channel, failure(over_memory(memory_bytes), last=True))
 
 
 def _answer(data: bytes, wants_record: bool) -> Reply:
