@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from agent.insight.model_list import AWAITING
 from agent.insight.model_report import ModelReport
 from vendor_kit.cli.terminal import print_table, say
-from vendor_kit.measures.assessment import Assessment, Standing
-from vendor_kit.measures.diversity import FEWEST_EVASIONS, Diversity, Overlap
-from vendor_kit.measures.statistics import Rate
+from vendor_kit.gate.assessment import Assessment, Standing
+from vendor_kit.gate.diversity import FEWEST_EVASIONS, Diversity, Overlap
+from vendor_kit.gate.statistics import Rate
 
 _LISTED = 5
 _Row = tuple[object, ...]

@@ -18,9 +18,9 @@ from agent.scanning.scan_files import scan_files
 from agent.store.models import ModelEntry
 from agent.store.site import Site
 from vendor_kit.errors import InsituError
+from vendor_kit.gate.diversity import FEWEST_EVASIONS
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.keys import read_public_key
-from vendor_kit.measures.diversity import FEWEST_EVASIONS
-from vendor_kit.measures.statistics import Rate
 from vendor_kit.progress import Progress
 from vendor_kit.tables.words import BENIGN
 

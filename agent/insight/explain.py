@@ -18,8 +18,8 @@ from agent.store import corrections, files, models
 from agent.store.corrections import State
 from agent.store.site import Site
 from vendor_kit.arrays import Floats, Vectors
-from vendor_kit.learning.model import Model
-from vendor_kit.learning.similarity import NEAR_DUPLICATE
+from vendor_kit.model.forests import Model
+from vendor_kit.model.similarity import NEAR_DUPLICATE
 from vendor_kit.tables.words import LABEL_NAMES
 
 _SIMILAR = 5

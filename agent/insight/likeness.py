@@ -10,9 +10,9 @@ from agent.scanning.judge import Judge
 from agent.store import kits, models
 from agent.store.schema import files
 from agent.store.site import Site
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.rows import batch_rows
-from vendor_kit.learning.similarity import Space
+from vendor_kit.model.rows import batch_rows
+from vendor_kit.model.similarity import Space
+from vendor_kit.training.material import LocalRows
 
 _REFERENCE_FILES = 2000
 

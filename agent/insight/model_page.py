@@ -10,10 +10,10 @@ from agent.insight.model_list import AWAITING
 from agent.insight.model_report import ModelReport
 from vendor_kit.audit.plots import Series, interval_bars
 from vendor_kit.audit.sharing import MOST_FROM_BASE, worst_transfer
-from vendor_kit.measures.assessment import Assessment, Standing
-from vendor_kit.measures.diversity import FEWEST_EVASIONS
-from vendor_kit.measures.gate import Margins
-from vendor_kit.measures.statistics import Rate
+from vendor_kit.gate.assessment import Assessment, Standing
+from vendor_kit.gate.checks import Margins
+from vendor_kit.gate.diversity import FEWEST_EVASIONS
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.pages import charts
 from vendor_kit.pages.render import render_page
 

@@ -6,9 +6,9 @@ from agent.insight.model_list import ModelSummary, holdout_uses, summaries
 from agent.retraining.provenance import Provenance
 from agent.store import files, kits, models
 from agent.store.site import Site
+from vendor_kit.gate.assessment import Assessment
 from vendor_kit.kit.kit_file import read_manifest
 from vendor_kit.kit.manifest import Manifest
-from vendor_kit.measures.assessment import Assessment
 
 
 @dataclass(frozen=True)

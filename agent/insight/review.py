@@ -14,11 +14,11 @@ from agent.store.schema import files
 from agent.store.site import Site
 from vendor_kit.arrays import Vectors
 from vendor_kit.drift.review import Pick, review_order
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.rows import batch_rows
-from vendor_kit.learning.scoring import sigmoid
-from vendor_kit.learning.similarity import Space
+from vendor_kit.model.rows import batch_rows
+from vendor_kit.model.scoring import sigmoid
+from vendor_kit.model.similarity import Space
 from vendor_kit.records import Record
+from vendor_kit.training.material import LocalRows
 
 MOST_FILES = 50_000
 _REFERENCE_FILES = 2000

@@ -21,12 +21,12 @@ from vendor_kit.audit.sealing import seal
 from vendor_kit.audit.sharing import Sharing
 from vendor_kit.errors import InsituError
 from vendor_kit.files import atomic_writer
+from vendor_kit.gate.assessment import Assessment
+from vendor_kit.gate.diversity import Diversity
+from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.keys import fingerprint, read_private_key
 from vendor_kit.kit.kit_file import Kit
-from vendor_kit.learning.model import Model
-from vendor_kit.measures.assessment import Assessment
-from vendor_kit.measures.diversity import Diversity
-from vendor_kit.measures.efficacy import Efficacy
+from vendor_kit.model.forests import Model
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from agent.store import corrections, models, schema
 from agent.store.site import Site
 from vendor_kit.errors import InsituError
-from vendor_kit.measures.assessment import Assessment
+from vendor_kit.gate.assessment import Assessment
 
 
 def excluded(site: Site, suspects_of: Iterable[int], authors: Iterable[str]) -> set[str]:

@@ -14,10 +14,10 @@ from agent.store.schema import files, model_rows
 from agent.store.site import Site
 from vendor_kit.errors import InsituError
 from vendor_kit.kit.kit_file import Kit, open_kit
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.model import Model
-from vendor_kit.learning.settings import MOST_EARLIER_MODELS
+from vendor_kit.model.forests import Model
 from vendor_kit.tables.table import UNLABELLED
+from vendor_kit.training.material import LocalRows
+from vendor_kit.training.settings import MOST_EARLIER_MODELS
 
 _MOST_RECENT_SCANS = 20_000
 

@@ -3,8 +3,8 @@
 from importlib.metadata import version
 from typing import Literal
 
-from vendor_kit.learning.blend_names import Blend
 from vendor_kit.records import Record
+from vendor_kit.training.blend_names import Blend
 
 
 class Provenance(Record):

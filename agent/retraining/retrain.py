@@ -13,10 +13,10 @@ from agent.store.models import ModelEntry
 from agent.store.schema import model_rows
 from agent.store.site import Site
 from vendor_kit.drift.conformal import Conformal
-from vendor_kit.learning.blend_names import Blend
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.retrain import Retrained, SiteState, retrain
 from vendor_kit.progress import Progress, silent
+from vendor_kit.training.blend_names import Blend
+from vendor_kit.training.material import LocalRows
+from vendor_kit.training.retrain import Retrained, SiteState, retrain
 
 
 @dataclass(frozen=True)

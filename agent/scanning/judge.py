@@ -11,8 +11,8 @@ from agent.store.site import Site
 from agent.store.vectors import places
 from vendor_kit.arrays import Flags, Floats, Indices, Vectors
 from vendor_kit.drift.conformal import Assessment, Conformal
-from vendor_kit.learning.model import Model
-from vendor_kit.learning.scoring import sigmoid
+from vendor_kit.model.forests import Model
+from vendor_kit.model.scoring import sigmoid
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Scored:
     margins: Floats
     scores: Floats
     malicious: Flags
+    certified: Flags
     trust: Assessment | None  # None if the kit has no rows to calibrate on
 
 
@@ -46,9 +47,11 @@ class Judge:
 
     def score(self, vectors: Vectors) -> Scored:
         """`vectors` have the model's columns."""
-        margins = self.model.margins(vectors)
+        by_forest = self.model.forest_margins(vectors)
+        margins = by_forest.max(axis=1)
         trust = self.conformal.assess(margins) if self.conformal else None
-        return Scored(margins, sigmoid(margins), self.model.verdicts(margins), trust)
+        malicious, certified = self.model.verdicts(margins), self.model.certifies(by_forest)
+        return Scored(margins, sigmoid(margins), malicious, certified, trust)
 
     def verdict(self, sha256: str, row: Vectors | None) -> tuple[Verdict, float | None]:
         """The verdict before corrections, and its margin. Without a row it is an error."""

@@ -14,7 +14,7 @@ from agent.store.schema import files
 from agent.store.schema import vectors as vector_rows
 from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.features.result import Extraction
-from vendor_kit.learning.rows import vector_digests
+from vendor_kit.model.rows import vector_digests
 from vendor_kit.tables.table import Table
 
 # Built once: these run for every scan.

@@ -13,7 +13,7 @@ from vendor_kit.errors import InsituError
 
 if TYPE_CHECKING:
     from vendor_kit.drift.conformal import Conformal
-    from vendor_kit.learning.model import Model
+    from vendor_kit.model.forests import Model
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def add(
 
 def load(site: Site, model: ModelEntry) -> "Model":
     # It brings Numba, which commands that only list models can do without.
-    from vendor_kit.learning.model import Model
+    from vendor_kit.model.forests import Model
 
     path = site.model_path(model.digest)
     if not path.exists() or digest_of(content := path.read_bytes()) != model.digest:

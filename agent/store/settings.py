@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import Field
 
 from vendor_kit.configuration import read_settings
-from vendor_kit.learning.blend_names import Blend
 from vendor_kit.records import Record
+from vendor_kit.training.blend_names import Blend
 
 SETTINGS = "site.toml"
 

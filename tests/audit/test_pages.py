@@ -9,8 +9,8 @@ from tests.audit import markers
 from tests.audit.fleet import days_ago
 from tests.browser import opened
 from tests.support import invoke
-from vendor_kit.measures.assessment import Suspect
-from vendor_kit.measures.gate import Check, Gate
+from vendor_kit.gate.assessment import Suspect
+from vendor_kit.gate.checks import Check, Gate
 
 HOSTILE = "<img src=x onerror=alert(1)>", "</td><script>alert(2)</script>", "$\\frac{$ & `東京`"
 

@@ -19,7 +19,7 @@ from vendor_kit.features.columns import COLUMNS
 from vendor_kit.kit.build import Order, wrap_model
 from vendor_kit.kit.keys import generate_keys, read_report_key, read_vendor_key
 from vendor_kit.kit.kit_file import open_kit
-from vendor_kit.learning.trees import Booster
+from vendor_kit.model.trees import Booster
 
 
 def insitu(home, *arguments, **options):

@@ -14,11 +14,11 @@ from vendor_kit.audit.simulation.traffic import Traffic
 from vendor_kit.audit.simulation.transfer import Source
 from vendor_kit.cli.simulation_summary import print_simulation
 from vendor_kit.errors import InsituError
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import read_vendor_key
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.measures.statistics import Rate
 from vendor_kit.tables.read import read_batches
 
 

@@ -12,8 +12,8 @@ from tests.benchmarks.kits import (
     opened_kit,
     percent,
 )
-from vendor_kit.learning.blend_names import Blend
-from vendor_kit.learning.retrain import SiteState, retrain
+from vendor_kit.training.blend_names import Blend
+from vendor_kit.training.retrain import SiteState, retrain
 
 
 def false_alarms(small):

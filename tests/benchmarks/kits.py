@@ -17,10 +17,10 @@ from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.rows import vector_digests
+from vendor_kit.model.rows import vector_digests
 from vendor_kit.tables.read import read_batches
 from vendor_kit.tables.table import Table
+from vendor_kit.training.material import LocalRows
 
 CORES = len(os.sched_getaffinity(0))
 SMALL = BuildSettings(learner={"trees": 30, "leaves": 15, "rate": 0.3}, hardening={"evasions": 100})

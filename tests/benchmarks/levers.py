@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from tests.benchmarks.kits import in_parallel, opened_kit, percent
-from vendor_kit.learning.attacks import Attack, Attacker
-from vendor_kit.learning.evasions import find_evasions
-from vendor_kit.learning.keyed import keyed_rng
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.threshold import at_rate
-from vendor_kit.learning.workshop import Workshop
-from vendor_kit.measures.diversity import FEWEST_EVASIONS, Diversity
+from vendor_kit.attacks.attacker import Attack, Attacker
+from vendor_kit.gate.diversity import FEWEST_EVASIONS, Diversity
+from vendor_kit.model.threshold import at_rate
+from vendor_kit.training.evasions import find_evasions
+from vendor_kit.training.keyed import keyed_rng
+from vendor_kit.training.material import LocalRows
+from vendor_kit.training.workshop import Workshop
 
 IGNORED = 0.3  # of the free columns
 

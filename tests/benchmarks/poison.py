@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from tests.benchmarks.kits import in_parallel, local_rows, local_traffic, opened_kit, percent
-from vendor_kit.learning.blend import correction_weight
-from vendor_kit.learning.fit import Trainer
-from vendor_kit.learning.retrain import SiteState, retrain
-from vendor_kit.learning.rows import Rows
-from vendor_kit.learning.similarity import nearest
-from vendor_kit.learning.threshold import at_rate
+from vendor_kit.model.rows import Rows
+from vendor_kit.model.similarity import nearest
+from vendor_kit.model.threshold import at_rate
+from vendor_kit.training.blend import correction_weight
+from vendor_kit.training.fit import Trainer
+from vendor_kit.training.retrain import SiteState, retrain
 
 TRIGGER_COLUMNS = 40
 HARMLESS_GAIN = 0.10

@@ -19,11 +19,11 @@ from agent.store.site import Site
 from tests import support
 from tests.benchmarks.kits import as_table, build
 from vendor_kit.features.columns import CATEGORICAL, COLUMNS
+from vendor_kit.gate.assessment import Assessment
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.learning.model import Forest, Model
-from vendor_kit.learning.trees import Booster
-from vendor_kit.measures.assessment import Assessment
+from vendor_kit.model.forests import Forest, Model
+from vendor_kit.model.trees import Booster
 from vendor_kit.tables.write import TableWriter
 
 GROUPS = np.array([name.split(".")[0] for name in COLUMNS])

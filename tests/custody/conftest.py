@@ -7,7 +7,7 @@ from agent.retraining.install import create_site
 from tests.custody.sites import cli, small_files
 from vendor_kit.kit.build import Order, wrap_model
 from vendor_kit.kit.keys import read_public_key, read_vendor_key
-from vendor_kit.learning.trees import Booster
+from vendor_kit.model.trees import Booster
 
 
 @pytest.fixture(autouse=True)

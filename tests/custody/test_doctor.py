@@ -18,7 +18,7 @@ from tests.custody.sites import (
     needs_root,
     sql,
 )
-from vendor_kit.learning.model import Model
+from vendor_kit.model.forests import Model
 
 
 def checks(home, expect):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vendor_kit.drift.review import review_order
-from vendor_kit.learning.similarity import Space
+from vendor_kit.model.similarity import Space
 
 
 def families(kind, sizes, seed=0):

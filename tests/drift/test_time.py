@@ -12,7 +12,7 @@ from vendor_kit.drift.slots import realistic, schedule, shared_period, split_by_
 from vendor_kit.errors import InsituError
 from vendor_kit.kit.plan import BuildSettings, make_recipe
 from vendor_kit.kit.split import split_rows
-from vendor_kit.learning.rows import Rows
+from vendor_kit.model.rows import Rows
 
 
 @pytest.fixture(scope="module")

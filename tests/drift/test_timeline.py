@@ -17,8 +17,8 @@ from vendor_kit.drift.decay import Counts, aut
 from vendor_kit.drift.slots import schedule
 from vendor_kit.drift.strategy_names import Strategy
 from vendor_kit.drift.timeline import Experiment, Gain, run_timeline
+from vendor_kit.gate.checks import Margins
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.measures.gate import Margins
 from vendor_kit.tables.write import TableWriter
 
 vendor = partial(invoke, "insitu-vendor")

@@ -9,10 +9,10 @@ import pytest
 
 from tests.support import ROOT, invoke
 from vendor_kit.configuration import read_settings
+from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.kit.split import PARTS
-from vendor_kit.measures.efficacy import Efficacy
 
 SMALL = "[learner]\ntrees = 15\n[hardening]\nevasions = 50\n"
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from vendor_kit.errors import InsituError
 from vendor_kit.kit.split import PARTS, split_rows
-from vendor_kit.learning.rows import Rows
+from vendor_kit.model.rows import Rows
 
 
 def split(names, labels, days=None):

@@ -72,7 +72,7 @@ def test_an_init_that_fails_midway_can_be_run_again(new, init):
 
 
 def test_a_host_that_computes_otherwise_is_refused(new, init):
-    with mock.patch("vendor_kit.learning.model.Model.margins", return_value=0.5):
+    with mock.patch("vendor_kit.model.forests.Model.margins", return_value=0.5):
         assert "scores the probes unlike" in new.refused(*init)
     assert not new.home.exists()
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from vendor_kit.audit.sharing import Sharing
-from vendor_kit.measures.statistics import Rate
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.records import Record
 
 MOST_EARLIER_HEADS = 50

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from vendor_kit.measures.diversity import FEWEST_EVASIONS, Diversity
-from vendor_kit.measures.statistics import Rate
+from vendor_kit.gate.diversity import FEWEST_EVASIONS, Diversity
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.records import Record
 
 MOST_FROM_BASE = 0.25  # the goal for evasions of the base that pass a site

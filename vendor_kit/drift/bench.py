@@ -13,12 +13,12 @@ from vendor_kit.drift.slots import Schedule
 from vendor_kit.kit import plan
 from vendor_kit.kit.settle import settle
 from vendor_kit.kit.split import split_rows
-from vendor_kit.learning.material import Material
-from vendor_kit.learning.model import Model
-from vendor_kit.learning.plain import train_plain
-from vendor_kit.learning.rows import DIGEST, Rows, batch_rows, vector_digests
-from vendor_kit.learning.settings import Hardening
+from vendor_kit.model.forests import Model
+from vendor_kit.model.rows import DIGEST, Rows, batch_rows, vector_digests
 from vendor_kit.tables.table import Table
+from vendor_kit.training.material import Material
+from vendor_kit.training.plain import train_plain
+from vendor_kit.training.settings import Hardening
 
 FOLDS = 5
 

@@ -11,10 +11,10 @@ from vendor_kit.drift.decay import Counts, aut
 from vendor_kit.drift.slots import Dates, split_by_time
 from vendor_kit.errors import InsituError
 from vendor_kit.kit.split import Split
-from vendor_kit.learning.plain import train_plain
-from vendor_kit.learning.rows import Rows
-from vendor_kit.learning.settings import Recipe
+from vendor_kit.model.rows import Rows
 from vendor_kit.records import Record
+from vendor_kit.training.plain import train_plain
+from vendor_kit.training.settings import Recipe
 
 Target = Literal["f1", "recall", "precision"]
 # Train on the first rows, and return verdicts on the second.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vendor_kit.arrays import Floats, Indices, Vectors
-from vendor_kit.learning.similarity import NEAR_DUPLICATE, clusters
+from vendor_kit.model.similarity import NEAR_DUPLICATE, clusters
 
 # Chosen on the Android table's 2013 and 2014.
 _DOUBT_SCALE = 2.0  # raw units from the threshold over which doubt falls by a factor of e

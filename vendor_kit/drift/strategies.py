@@ -14,13 +14,13 @@ from vendor_kit.drift.conformal import Conformal, quartile_cutoffs
 from vendor_kit.drift.online import Rules
 from vendor_kit.drift.review import review_order
 from vendor_kit.drift.strategy_names import Strategy
-from vendor_kit.learning.candidate import with_site_threshold
-from vendor_kit.learning.material import LocalRows
-from vendor_kit.learning.model import Model
-from vendor_kit.learning.plain import train_plain
-from vendor_kit.learning.retrain import SiteState, retrain
-from vendor_kit.learning.rows import Rows, vector_digests
-from vendor_kit.learning.settings import MOST_EARLIER_MODELS
+from vendor_kit.model.forests import Model
+from vendor_kit.model.rows import Rows, vector_digests
+from vendor_kit.training.candidate import with_site_threshold
+from vendor_kit.training.material import LocalRows
+from vendor_kit.training.plain import train_plain
+from vendor_kit.training.retrain import SiteState, retrain
+from vendor_kit.training.settings import MOST_EARLIER_MODELS
 
 # Gives rows' margins less the threshold.
 Scorer = Callable[[Indices], Floats]

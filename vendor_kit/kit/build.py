@@ -21,17 +21,17 @@ from vendor_kit.kit.row_streams import write_evasions, write_rows
 from vendor_kit.kit.settle import settle
 from vendor_kit.kit.split import PARTS, Split, split_rows
 from vendor_kit.kit.survey import base_evasions, survey
-from vendor_kit.learning.distributed import train_on_cluster
-from vendor_kit.learning.material import Material
-from vendor_kit.learning.model import Forest, Model
-from vendor_kit.learning.plain import train_plain
-from vendor_kit.learning.rows import Rows
-from vendor_kit.learning.settings import Recipe
-from vendor_kit.learning.threshold import at_rate
-from vendor_kit.learning.trees import Booster
+from vendor_kit.model.forests import Forest, Model
+from vendor_kit.model.rows import Rows
+from vendor_kit.model.threshold import at_rate
+from vendor_kit.model.trees import Booster
 from vendor_kit.progress import Progress, silent
 from vendor_kit.tables.read import select_columns
 from vendor_kit.tables.table import Table
+from vendor_kit.training.distributed import train_on_cluster
+from vendor_kit.training.material import Material
+from vendor_kit.training.plain import train_plain
+from vendor_kit.training.settings import Recipe
 
 _PROBE_STYLES = ("ordinary", "suspicious", "in-house")
 _PROBE_ROWS = 8

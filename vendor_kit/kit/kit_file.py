@@ -21,10 +21,10 @@ from vendor_kit.kit.keys import VendorKey
 from vendor_kit.kit.manifest import Manifest, Member
 from vendor_kit.kit.probes import Probes
 from vendor_kit.kit.split import PARTS
-from vendor_kit.learning.evasions import Evasions
-from vendor_kit.learning.material import Material
-from vendor_kit.learning.model import Model
+from vendor_kit.model.forests import Model
 from vendor_kit.records import describe_invalid
+from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.material import Material
 
 BASE, PROBES, EVASIONS = "base", "probes", "evasions"
 _CHUNK_BYTES = 1 << 20

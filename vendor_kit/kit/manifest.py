@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
+from vendor_kit.gate.assessment import Standing
+from vendor_kit.gate.efficacy import Efficacy
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.split import Cleaning
-from vendor_kit.learning.settings import Affordability, Recipe
-from vendor_kit.measures.assessment import Standing
-from vendor_kit.measures.efficacy import Efficacy
-from vendor_kit.measures.statistics import Rate
 from vendor_kit.records import Record
+from vendor_kit.training.settings import Affordability, Recipe
 
 
 class Member(Record):

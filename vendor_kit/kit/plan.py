@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from vendor_kit.attacks.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES, ControlRules
 from vendor_kit.errors import InsituError
 from vendor_kit.features.columns import CATEGORICAL, COLUMNS
-from vendor_kit.learning.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES, ControlRules
-from vendor_kit.learning.rows import Rows
-from vendor_kit.learning.settings import Hardening, Learner, Recipe
-from vendor_kit.learning.trees import Booster
-from vendor_kit.measures.gate import Margins
+from vendor_kit.gate.checks import Margins
+from vendor_kit.model.rows import Rows
+from vendor_kit.model.trees import Booster
 from vendor_kit.records import Record
+from vendor_kit.training.settings import Hardening, Learner, Recipe
 
 _WIDE_COLUMNS = 1500
 _WIDE_LEARNER = Learner(

@@ -9,7 +9,7 @@ from vendor_kit.arrays import Vectors
 from vendor_kit.errors import InsituError
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.result import Extraction
-from vendor_kit.learning.model import Model
+from vendor_kit.model.forests import Model
 from vendor_kit.records import Record
 
 Extract = Callable[[bytes], Extraction]

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from vendor_kit.arrays import Vectors
-from vendor_kit.learning.attacks import Attack
-from vendor_kit.learning.evasions import Evasions
-from vendor_kit.learning.rows import DIGEST, Rows
+from vendor_kit.attacks.attacker import Attack
+from vendor_kit.model.rows import DIGEST, Rows
+from vendor_kit.training.evasions import Evasions
 
 Opener = Callable[[], Any]  # gives a fresh Arrow input stream
 _WRITING = pa.ipc.IpcWriteOptions(compression="zstd")

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from vendor_kit.gate.checks import Margins
+from vendor_kit.gate.efficacy import Efficacy
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.learning.afford import afford
-from vendor_kit.learning.material import Material
-from vendor_kit.learning.settings import Affordability
-from vendor_kit.measures.efficacy import Efficacy
-from vendor_kit.measures.gate import Margins
-from vendor_kit.measures.statistics import Rate
 from vendor_kit.progress import Progress, silent
+from vendor_kit.training.afford import afford
+from vendor_kit.training.material import Material
+from vendor_kit.training.settings import Affordability
 
 _MARGIN_DEVIATIONS = 6
 

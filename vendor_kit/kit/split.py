@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vendor_kit.arrays import Flags, Indices, Labels
 from vendor_kit.errors import InsituError
-from vendor_kit.learning.rows import Rows
+from vendor_kit.model.rows import Rows
 from vendor_kit.records import Record
 
 PARTS = ("training", "reserve", "calibration", "holdout")

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from vendor_kit.attacks.attacker import Attacker
+from vendor_kit.gate.efficacy import Efficacy
+from vendor_kit.gate.statistics import Rate, chance_of_passing
 from vendor_kit.kit.manifest import ClassCounts, Findings
 from vendor_kit.kit.split import PARTS, Cleaning
-from vendor_kit.learning.assess import standing
-from vendor_kit.learning.attacks import Attacker
-from vendor_kit.learning.evasions import Evasions, find_evasions
-from vendor_kit.learning.material import Material
-from vendor_kit.learning.model import Model
-from vendor_kit.learning.settings import Affordability
-from vendor_kit.measures.efficacy import Efficacy
-from vendor_kit.measures.statistics import Rate, chance_of_passing
+from vendor_kit.model.forests import Model
+from vendor_kit.training.assess import standing
+from vendor_kit.training.evasions import Evasions, find_evasions
+from vendor_kit.training.material import Material
+from vendor_kit.training.settings import Affordability
 
 _ATTACKED_ROWS = 400
 

@@ -7,7 +7,7 @@ import typer
 
 from agent.cli.context import HomeOption, actor, open_site
 from vendor_kit.cli.terminal import JsonOption, print_json, print_table, progress_bar, say
-from vendor_kit.learning.blend_names import Blend
+from vendor_kit.training.blend_names import Blend
 
 app = typer.Typer()
 Number = Annotated[int, typer.Argument(metavar="N", min=0, help="A model's number.")]

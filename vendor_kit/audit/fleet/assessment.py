@@ -18,10 +18,10 @@ from vendor_kit.audit.fleet.roster import Sites
 from vendor_kit.audit.fleet.together import compare
 from vendor_kit.audit.report import OnHoldout
 from vendor_kit.audit.sharing import MOST_FROM_BASE, Sharing, worst_transfer
+from vendor_kit.gate.assessment import Standing
+from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.kit_file import Kit
 from vendor_kit.kit.manifest import Manifest
-from vendor_kit.measures.assessment import Standing
-from vendor_kit.measures.efficacy import Efficacy
 
 
 def limits_of(manifest: Manifest, alike: float, stale_days: int) -> Limits:

@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from vendor_kit.audit.fleet.results import Figures, Finding, FleetAudit, Together
 from vendor_kit.audit.plots import Series, as_percent, heat_map, interval_bars, shortened
-from vendor_kit.measures.statistics import Rate
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.pages import charts
 from vendor_kit.pages.render import render_page
 

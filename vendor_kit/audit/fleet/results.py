@@ -8,8 +8,8 @@ from vendor_kit.audit.fleet.intake import LeftOut
 from vendor_kit.audit.fleet.roster import Known
 from vendor_kit.audit.report import ActiveModel, Activity, HeldOutCorrections
 from vendor_kit.audit.sharing import Sharing
-from vendor_kit.measures.efficacy import Efficacy
-from vendor_kit.measures.statistics import Rate
+from vendor_kit.gate.efficacy import Efficacy
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.records import Record
 
 

@@ -12,9 +12,9 @@ from vendor_kit.audit.pairwise import as_cells, dice_matrix, mean_of_pairs
 from vendor_kit.audit.sharing import Sharing
 from vendor_kit.audit.simulation.experiment import Experiment, SimulatedSite
 from vendor_kit.audit.simulation.pooling import Pooled, Tally
-from vendor_kit.learning.blend_names import Blend
-from vendor_kit.measures.diversity import Diversity
+from vendor_kit.gate.diversity import Diversity
 from vendor_kit.records import Record
+from vendor_kit.training.blend_names import Blend
 
 HARDENED, UNHARDENED, SEED_ONLY = "with hardening", "without hardening", "with a new seed alone"
 _SHARES = (0, 1 / 8, 1 / 4, 1 / 2, 1)  # of the corrections that a site could make

@@ -10,16 +10,16 @@ import numpy as np
 
 from vendor_kit.arrays import Flags
 from vendor_kit.audit.simulation.traffic import Traffic
-from vendor_kit.learning.blend_names import Blend
-from vendor_kit.learning.evasions import Evasions
-from vendor_kit.learning.keyed import keyed_digest, keyed_rng
-from vendor_kit.learning.material import Material
-from vendor_kit.learning.model import Model
-from vendor_kit.learning.plain import train_plain
-from vendor_kit.learning.retrain import SiteState, retrain
-from vendor_kit.learning.settings import Hardening
-from vendor_kit.measures.gate import Gate
+from vendor_kit.gate.checks import Gate
+from vendor_kit.model.forests import Model
 from vendor_kit.progress import Progress, silent
+from vendor_kit.training.blend_names import Blend
+from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.keyed import keyed_digest, keyed_rng
+from vendor_kit.training.material import Material
+from vendor_kit.training.plain import train_plain
+from vendor_kit.training.retrain import SiteState, retrain
+from vendor_kit.training.settings import Hardening
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")

@@ -13,8 +13,8 @@ from vendor_kit.audit.simulation.cohorts import HARDENED, SEED_ONLY, UNHARDENED,
 from vendor_kit.audit.simulation.goals import goals
 from vendor_kit.audit.simulation.results import Simulation
 from vendor_kit.audit.simulation.transfer import Scenario, Source
+from vendor_kit.gate.diversity import FEWEST_EVASIONS
 from vendor_kit.kit.manifest import Manifest
-from vendor_kit.measures.diversity import FEWEST_EVASIONS
 from vendor_kit.pages import charts
 from vendor_kit.pages.render import render_page
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from vendor_kit.arrays import Flags
-from vendor_kit.measures.statistics import Rate
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.records import Record
 
 

@@ -6,7 +6,7 @@ from vendor_kit.audit.simulation import cohorts, transfer
 from vendor_kit.audit.simulation.cohorts import HARDENED, Cohort, Pairwise
 from vendor_kit.audit.simulation.experiment import Experiment
 from vendor_kit.audit.simulation.transfer import Scenario, Source
-from vendor_kit.measures.efficacy import Efficacy
+from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.records import Record
 
 

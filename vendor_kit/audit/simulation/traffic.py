@@ -7,9 +7,9 @@ import numpy as np
 
 from vendor_kit.arrays import Flags, Indices, Labels, Vectors
 from vendor_kit.errors import InsituError
-from vendor_kit.learning.material import LocalRows, Material
-from vendor_kit.learning.rows import Rows
+from vendor_kit.model.rows import Rows
 from vendor_kit.tables.table import UNLABELLED
+from vendor_kit.training.material import LocalRows, Material
 
 MOST_CORRECTIONS = 1000  # the most that the published experiment added
 _MOST_RECENT = 5000

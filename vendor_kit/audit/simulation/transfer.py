@@ -6,14 +6,14 @@ from enum import StrEnum
 
 import numpy as np
 
+from vendor_kit.attacks.attacker import Attack, Attacker
 from vendor_kit.audit.simulation.cohorts import HARDENED, UNHARDENED, compared_fleets
 from vendor_kit.audit.simulation.experiment import Experiment, SimulatedSite
 from vendor_kit.audit.simulation.pooling import Pooled, Tally
-from vendor_kit.learning.attacks import Attack, Attacker
-from vendor_kit.learning.evasions import Evasions, find_evasions
-from vendor_kit.learning.model import Model
-from vendor_kit.measures.diversity import FEWEST_EVASIONS, attack_label
+from vendor_kit.gate.diversity import FEWEST_EVASIONS, attack_label
+from vendor_kit.model.forests import Model
 from vendor_kit.records import Record
+from vendor_kit.training.evasions import Evasions, find_evasions
 
 _ATTACKERS_SITES = 5
 _DONORS = 2000

@@ -12,8 +12,8 @@ from vendor_kit.errors import InsituError
 if TYPE_CHECKING:
     from vendor_kit.drift.slots import Dates
     from vendor_kit.kit.split import Split
-    from vendor_kit.learning.rows import Rows
-    from vendor_kit.learning.settings import Recipe
+    from vendor_kit.model.rows import Rows
+    from vendor_kit.training.settings import Recipe
 
 app = typer.Typer()
 _MOST_MODEL_BYTES = 2 << 30
@@ -86,7 +86,7 @@ def build(
     from vendor_kit.kit.keys import read_vendor_key
     from vendor_kit.kit.kit_file import is_kit
     from vendor_kit.kit.plan import BuildSettings
-    from vendor_kit.learning.trees import Booster
+    from vendor_kit.model.trees import Booster
     from vendor_kit.tables.read import read_batches
 
     if threshold is not None and model is None:

@@ -1,0 +1,1 @@
+"""What an attacker controls, and simulated attacks on vectors."""

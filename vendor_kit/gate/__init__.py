@@ -1,0 +1,1 @@
+"""Rates, statistical tests and the decision on a candidate. Nothing here does I/O."""

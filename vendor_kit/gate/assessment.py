@@ -1,0 +1,47 @@
+"""All that a retrain found out about its candidate. A site stores this with the model."""
+
+from typing import Literal
+
+from vendor_kit.gate.checks import Gate
+from vendor_kit.gate.diversity import Diversity, Transfer
+from vendor_kit.gate.efficacy import Efficacy
+from vendor_kit.gate.statistics import Rate
+from vendor_kit.records import Record
+
+
+class Standing(Record):
+    """A model on the vendor's holdout, beside the base. It holds nothing local."""
+
+    efficacy: Efficacy
+    diversity: Diversity
+    transfer: tuple[Transfer, ...]
+
+
+class LocalErrors(Record):
+    """Errors on corrected files, by the model's own verdict."""
+
+    base: Efficacy
+    candidate: Efficacy
+    false_positives_fixed: Rate  # of the base's
+    misses_fixed: Rate
+
+
+class Suspect(Record):
+    sha256: str
+    blame: float  # its share of the harm to calibration rows
+
+
+class Assessment(Record):
+    format: Literal[1] = 1
+    gate: Gate
+    base: Efficacy
+    candidate: Standing
+    holdout_rows_left_out: int  # equal to a trained correction
+    trained: LocalErrors
+    held_out: LocalErrors
+    recent_scans: int
+    new_alerts: tuple[str, ...]  # SHA-256 of recent files whose verdict would flip
+    dropped_alerts: tuple[str, ...]
+    lost_malware: tuple[str, ...]  # confirmed, and detected only by the active model
+    suspects: tuple[Suspect, ...]
+    notes: tuple[str, ...]

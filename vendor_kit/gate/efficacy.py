@@ -1,0 +1,16 @@
+"""How often a model is wrong, by class."""
+
+from vendor_kit.arrays import Flags, Labels
+from vendor_kit.gate.statistics import Rate
+from vendor_kit.records import Record
+
+
+class Efficacy(Record):
+    missed: Rate
+    false_positives: Rate
+
+    @classmethod
+    def of(cls, flagged: Flags, labels: Labels) -> "Efficacy":
+        return cls(
+            missed=Rate.of(~flagged[labels == 1]), false_positives=Rate.of(flagged[labels == 0])
+        )

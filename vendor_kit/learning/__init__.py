@@ -1,1 +1,0 @@
-"""Blend, harden, train and threshold: arrays in, model out."""

@@ -1,1 +1,0 @@
-"""Efficacy, diversity and the gate: verdicts in, figures out."""

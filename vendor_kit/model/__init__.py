@@ -1,0 +1,1 @@
+"""Forests, their scores and thresholds, and the rows that they judge."""

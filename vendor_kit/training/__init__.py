@@ -1,0 +1,1 @@
+"""From a kit and corrections to an assessed candidate."""

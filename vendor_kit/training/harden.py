@@ -1,0 +1,55 @@
+"""Made-up malware rows that teach a model what evasion looks like."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vendor_kit.arrays import Vectors
+from vendor_kit.attacks.attacker import Attack, Attacker
+from vendor_kit.attacks.control import Control
+from vendor_kit.attacks.patterns import random_cells, shared_patterns
+from vendor_kit.model.forests import Model
+
+# Each attack's share of the evasions, and its tries. The greedy attack is kept out, so that its
+# transfer shows what an unforeseen attack would get.
+_MIX = {Attack.CLIMB: (0.4, 300), Attack.RETRIES: (0.3, 100), Attack.GRAFT: (0.3, 100)}
+_GRAFTS_PER_CORRECTION = 8
+_GRAFTS_PER_PATTERN = 20
+_GRAFT_ROWS = (200, 1500)
+
+
+@dataclass(frozen=True)
+class Hardener:
+    """Works from samples of the vendor's training rows."""
+
+    depth: float
+    control: Control
+    benign: Vectors
+    malware: Vectors
+    threads: int
+
+    def _hosts(self, count: int, rng: np.random.Generator) -> Vectors:
+        return self.malware[np.resize(rng.permutation(len(self.malware)), count)]
+
+    def evasions(self, source: Model, count: int, rng: np.random.Generator) -> Vectors:
+        found = []
+        for attack, (share, tries) in _MIX.items():
+            hosts = self._hosts(int(share * count), rng)
+            depths = rng.uniform(0, self.depth, len(hosts))
+            attacker = Attacker(self.control, self.benign, tries, self.threads)
+            variants, _ = attacker.evade([source], attack, hosts, depths, rng)
+            found.append(variants[~source.flags(variants)])
+        return np.concatenate(found)
+
+    def grafts(self, corrected: Vectors, rng: np.random.Generator) -> Vectors:
+        """Malware that borrows from benign corrections, so that borrowing does not pay."""
+        if not len(corrected):
+            return corrected
+        count = int(np.clip(_GRAFTS_PER_CORRECTION * len(corrected), *_GRAFT_ROWS))
+        donors = corrected[rng.integers(len(corrected), size=count)]
+        cells = random_cells(donors.shape, rng)
+        anchors, patterns = shared_patterns(corrected, self.benign, self.control, rng)
+        picks = np.resize(np.arange(len(anchors)), min(count, _GRAFTS_PER_PATTERN * len(anchors)))
+        donors = np.concatenate([donors, anchors[picks]])
+        cells = np.concatenate([cells, patterns[picks]])
+        return self.control.graft(self._hosts(len(donors), rng), donors, cells)
