@@ -14,7 +14,8 @@ from vendor_kit.records import Record
 
 HASH_PATTERN = "^([0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"
 _FOR_SCANNERS = ("sha256", "verdict", "model", "source", "reason")
-_FOR_ANALYSTS = (*_FOR_SCANNERS, "score", "threshold", "reliable", "credibility", "confidence")
+_MODELS_OWN = ("score", "threshold", "certified", "reliable", "credibility", "confidence")
+_FOR_ANALYSTS = (*_FOR_SCANNERS, *_MODELS_OWN)
 
 
 class Failure(Record):
@@ -45,6 +46,7 @@ class Answer(Record):
     reason: str | None
     score: float | None = None
     threshold: float | None = None
+    certified: bool | None = None
     reliable: bool | None = None
     credibility: float | None = None
     confidence: float | None = None

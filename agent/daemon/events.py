@@ -19,7 +19,7 @@ _TAIL_BYTES = 8 << 20
 _EVENT_ID = re.compile(rb'"event":\{"id":"([0-9a-f]+)"')
 _HASHES = ("md5", "sha1", "sha256")
 _TRUST = ("reliable", "credibility", "confidence")
-_OWN = ("verdict", "score", "threshold", "model", "source", "cut", *_TRUST)
+_OWN = ("verdict", "score", "threshold", "model", "source", "cut", "certified", *_TRUST)
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,7 @@ class Judge:
             score=float(scored.scores[0]),
             threshold=self.model.threshold,
             model=self.number,
+            certified=bool(scored.certified[0]),
             reliable=bool(trust.reliable[0]) if trust else None,
             credibility=float(trust.credibility[0]) if trust else None,
             confidence=float(trust.confidence[0]) if trust else None,

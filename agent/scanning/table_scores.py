@@ -33,7 +33,8 @@ def score_table(
     with TableWriter(output) as writer:
         for table in read_batches([source], labelled=False):
             scored = judge.score(select_columns(table, judge.model.columns))
-            writer.write(table, {"score": scored.scores, "malicious": scored.malicious})
+            verdicts = {"malicious": scored.malicious, "certified": scored.certified}
+            writer.write(table, {"score": scored.scores, **verdicts})
             if record:
                 with site.database.writing(durable=False) as connection:
                     named = files.named(table, judge.model.columns)

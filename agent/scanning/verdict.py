@@ -9,7 +9,7 @@ _CUT = "The file is cut short"
 
 @dataclass(frozen=True)
 class Verdict:
-    """`score`, `credibility`, `confidence` and `reliable` are always the model's own."""
+    """`score`, `certified`, `credibility`, `confidence` and `reliable` are the model's own."""
 
     path: str | None
     sha256: str | None
@@ -21,6 +21,7 @@ class Verdict:
     reason: str | None = None
     size: int | None = None
     cut: bool = False
+    certified: bool = False
     reliable: bool | None = None
     credibility: float | None = None
     confidence: float | None = None

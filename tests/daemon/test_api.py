@@ -125,7 +125,7 @@ def test_a_token_is_shown_once_names_the_author_and_can_be_revoked(daemon, sampl
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="plays other users")
-@pytest.mark.parametrize(("group", "count"), [(None, 2), ("mail", 5), ("adm", 12)])
+@pytest.mark.parametrize(("group", "count"), [(None, 2), ("mail", 5), ("adm", 13)])
 def test_groups_give_the_role(daemon, samples, group, count):
     daemon.http.post("/v1/scan", content=samples.bad.read_bytes())
     with as_user(54321, [grp.getgrnam(group).gr_gid] if group else []):

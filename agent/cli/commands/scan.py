@@ -23,6 +23,8 @@ def _line(verdict: Verdict) -> str:
         details.append("by correction")
     if verdict.score is not None:
         details.append(f"score {verdict.score:.6f}, threshold {verdict.threshold:.6f}")
+    if verdict.certified and verdict.verdict == "malicious":
+        details.append("certified")
     if verdict.reliable is False and verdict.source == "model":
         details.append("unreliable")
     if verdict.reason:
@@ -73,7 +75,7 @@ def score(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy a table, adding the model's own `score` and `malicious` to each row."""
+    """Copy a table, adding the model's own `score`, `malicious` and `certified` to each row."""
     from agent.scanning.table_scores import score_table
 
     with open_site(home) as site, progress_bar() as progress:
