@@ -49,7 +49,7 @@ def pool_rows_per_second(training, later, rules):
 
     def learn(rows):
         present = sparse.csr_array(rows.vectors > 0)
-        return pool.Pool(present, rows.labels, rules, np.random.default_rng(0))
+        return pool.Pool(present.__getitem__, rows.labels, rules, np.random.default_rng(0))
 
     def evolve(learners, rows):
         return learners.classify(sparse.csr_array(rows.vectors > 0))

@@ -48,10 +48,15 @@ def synthetic(random, count, width=40):
     return sparse.csr_array(random.random((count, width)) < chance), labels
 
 
+def labelled(random):
+    present, labels = synthetic(random, 500)
+    return present.__getitem__, labels
+
+
 @pytest.mark.parametrize("rules", [PUBLISHED, FIXED])
 def test_batches_of_any_size_give_one_result(rules):
     random = np.random.default_rng(0)
-    training, (stream, labels) = synthetic(random, 500), synthetic(random, 900)
+    training, (stream, labels) = labelled(random), synthetic(random, 900)
     whole, parts = (Pool(*training, rules, np.random.default_rng(1)) for _ in range(2))
     flagged = whole.classify(stream)
     pieces = [parts.classify(stream[start : start + 250]) for start in range(0, 900, 250)]
@@ -64,7 +69,7 @@ def test_batches_of_any_size_give_one_result(rules):
 
 def test_new_features_are_learnt_from_pseudo_labels():
     random = np.random.default_rng(0)
-    pool = Pool(*synthetic(random, 500), PUBLISHED, random)
+    pool = Pool(*labelled(random), PUBLISHED, random)
     drifted = synthetic(random, 2000, width=60)[0].toarray()
     drifted[:, 8:40] = False
     pool.classify(sparse.csr_array(drifted))

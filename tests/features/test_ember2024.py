@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from tests.support import invoke
 from vendor_kit.errors import InsituError
 from vendor_kit.features.extract import extract, raw_record
 from vendor_kit.features.synthetic import synthetic_pe
@@ -103,3 +104,12 @@ def test_other_archives_are_not_the_data_set(tmp_path):
         archive.writestr("a.exe", "MZ")
     assert not is_ember2024(tmp_path / "samples.zip")
     assert not is_ember2024(tmp_path / "table.csv")
+
+
+def test_records_of_other_types_are_counted(lines, tmp_path):
+    apks = line(b"PK\3\4", label=1, file_type="APK").encode() * 3
+    extract_to = ("insitu-vendor", "extract", "-o", tmp_path / "rows.parquet")
+    done = invoke(*extract_to, saved(tmp_path, "zip", lines + apks))
+    assert "Wrote 3 rows" in done.stdout
+    assert "4 not PE" in done.stdout
+    assert "3 not PE" in invoke(*extract_to, saved(tmp_path, "zip", apks), expect=2).stderr

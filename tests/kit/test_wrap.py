@@ -1,7 +1,6 @@
 """A kit around an existing LightGBM model."""
 
 import json
-import lzma
 
 import lightgbm
 import numpy as np
@@ -36,8 +35,7 @@ def booster(rows):
 
 def test_the_published_ember2024_model_keeps_its_scores(build, at_site, shared, corpus, tmp_path):
     ember = shared / "data/ember3"
-    model = tmp_path / "EMBER2024_all.model"
-    model.write_bytes(lzma.decompress((ember / "EMBER2024_all.model.xz").read_bytes()))
+    model = ember / "EMBER2024_all.model.xz"
     assert "not retrain" in build("--model", model, "--threshold", 0.8).stdout
     golden = pa.parquet.read_table(
         ember / "golden.parquet", columns=["sha256", "ember2024_all_score"]

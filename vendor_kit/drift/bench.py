@@ -1,12 +1,14 @@
 """What all strategies of one seed share: the rows, the kit's split and the first model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from vendor_kit.arrays import Floats, Indices
+from vendor_kit.arrays import Floats, Indices, Labels, Vectors
 from vendor_kit.drift.decay import Counts, benign_weight
 from vendor_kit.drift.ratio import RatioSearch, fit_and_flag, rebalance
 from vendor_kit.drift.slots import Schedule
@@ -15,30 +17,41 @@ from vendor_kit.kit.settle import settle
 from vendor_kit.kit.split import split_rows
 from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import DIGEST, Rows, batch_rows, vector_digests
-from vendor_kit.tables.table import Table
+from vendor_kit.tables.stored import AnyTable, StoredVectors
 from vendor_kit.training.material import Material
 from vendor_kit.training.plain import train_plain
 from vendor_kit.training.settings import Hardening
 
 FOLDS = 5
+_MOST_CELLS_HELD = 1 << 26  # of a training window that is kept in memory
 
 
-def rows_of(table: Table, rows: Indices) -> Rows:
-    """Those rows, copied out of the table only a batch at a time."""
-    step = batch_rows(len(table.columns))
-    parts = np.split(rows, np.arange(step, len(rows), step))
-    digests = np.concatenate([vector_digests(table.vectors[part]) for part in parts])
-    return Rows(
-        len(table.columns),
-        table.labels[rows],
-        digests,
-        lambda: (table.vectors[part] for part in parts),
-    )
+def batches_at(vectors: Vectors | StoredVectors, rows: Indices) -> Iterator[Vectors]:
+    """Those rows' vectors, in that order, a batch at a time."""
+    step = batch_rows(vectors[rows[:0]].shape[1])
+    return (vectors[part] for part in np.split(rows, np.arange(step, len(rows), step)))
+
+
+def rows_at(vectors: Vectors | StoredVectors, labels: Labels, rows: Indices) -> Rows:
+    """Those rows, copied out only a batch at a time."""
+    batches = partial(batches_at, vectors, rows)
+    digests = np.concatenate([vector_digests(batch) for batch in batches()])
+    return Rows(vectors[rows[:0]].shape[1], labels[rows], digests, batches)
+
+
+def rows_of(table: AnyTable, rows: Indices) -> Rows:
+    return rows_at(table.vectors, table.labels, rows)
+
+
+def _masked(rows: Rows, mask: NDArray[np.uint8]) -> Rows:
+    """Doing this twice gives the rows' own digests again."""
+    masked = rows.digests.view(np.uint8).reshape(len(rows), DIGEST.itemsize) ^ mask
+    return replace(rows, digests=masked.view(DIGEST)[:, 0])
 
 
 @dataclass(frozen=True)
 class Bench:
-    table: Table
+    table: AnyTable
     schedule: Schedule
     seed: int
     settings: plan.BuildSettings
@@ -48,7 +61,7 @@ class Bench:
     @classmethod
     def prepare(
         cls,
-        table: Table,
+        table: AnyTable,
         schedule: Schedule,
         seed: int,
         fpr: float,
@@ -60,14 +73,14 @@ class Bench:
         window, seen = rows_of(table, schedule.training), table.seen[schedule.training]
         # The split follows the digests' order, so a mask on them changes it.
         mask = rng.integers(256, size=DIGEST.itemsize, dtype=np.uint8) * (seed > 0)
-        masked = (window.digests.view(np.uint8).reshape(len(window), -1) ^ mask).view(DIGEST)
-        window = replace(window, digests=masked[:, 0])
+        window = _masked(window, mask)
         split, ratio = split_rows(window, seen), None
         recipe = plan.make_recipe(table.columns, split.training, fpr, settings)
         if tune_ratio:
             split, ratio = rebalance(recipe, split, window, seen, seed)
+        small = len(window) * window.width <= _MOST_CELLS_HELD
         training, reserve, calibration, holdout = (
-            Rows.of(part.vectors(), part.labels)
+            _masked(part.in_memory() if small else part, mask)
             for part in (split.training, split.reserve, split.calibration, split.holdout)
         )
         base = train_plain(recipe, training, calibration, seed)
@@ -84,9 +97,7 @@ class Bench:
         return [slot.rows for slot in self.schedule.slots]
 
     def margins(self, model: Model, rows: Indices) -> Floats:
-        step = batch_rows(len(self.table.columns))
-        parts = np.split(rows, np.arange(step, len(rows), step))
-        return np.concatenate([model.margins(self.table.vectors[part]) for part in parts])
+        return np.concatenate(list(map(model.margins, batches_at(self.table.vectors, rows))))
 
     @cached_property
     def base_margins(self) -> list[Floats]:

@@ -3,14 +3,17 @@
 It labels its own data and can poison itself, so it is only a yardstick in timelines.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
-from vendor_kit.arrays import Flags, Labels, Vectors
+from vendor_kit.arrays import Flags, Indices, Labels, Vectors
 from vendor_kit.drift import online
 from vendor_kit.drift.online import Buffer, Rules, SparseRows
 
 _BUFFER_ROWS = 500
+_BATCH_ROWS = 8192
 
 
 PUBLISHED = Rules(0.3, 0.7, fixed=False)
@@ -22,18 +25,26 @@ class Pool:
     """Learns from labelled rows once, then evolves as it classifies."""
 
     def __init__(
-        self, present: sparse.csr_array, labels: Labels, rules: Rules, rng: np.random.Generator
+        self,
+        present: Callable[[Indices], sparse.csr_array],
+        labels: Labels,
+        rules: Rules,
+        rng: np.random.Generator,
     ) -> None:
+        """`present` gives the labelled rows with those numbers."""
         self._rules, self._rng = rules, rng
-        self.learners = online.widened(online.untrained(), present.shape[1])
-        online.train(self.learners, sparse_rows(present), 2 * labels.astype(np.int64) - 1)
+        self.learners = online.untrained()
+        for rows in in_batches(np.arange(len(labels))):
+            batch = present(rows)
+            self.learners = online.widened(self.learners, batch.shape[1])
+            online.train(self.learners, sparse_rows(batch), 2 * labels[rows].astype(np.int64) - 1)
         malicious = int(np.clip(round(labels.mean() * _BUFFER_ROWS), 1, _BUFFER_ROWS - 1))
         self._benign = _BUFFER_ROWS - malicious
         drawn = rng.integers(len(labels), size=_BUFFER_ROWS)
         if rules.fixed:
             drawn[: self._benign] = rng.choice(np.flatnonzero(labels == 0), self._benign)
             drawn[self._benign :] = rng.choice(np.flatnonzero(labels == 1), malicious)
-        self._buffered = present[drawn]
+        self._buffered = present(drawn)
         self._scores = np.empty((len(online.NAMES), _BUFFER_ROWS))
         buffer = Buffer(np.arange(_BUFFER_ROWS), self._scores, self._benign)
         for which in range(len(online.NAMES)):
@@ -52,6 +63,11 @@ class Pool:
         )
         self._buffered = rows[buffer.rows]
         return flagged
+
+
+def in_batches(rows: Indices) -> list[Indices]:
+    """As many rows at a time as the pool should take."""
+    return np.split(rows, np.arange(_BATCH_ROWS, len(rows), _BATCH_ROWS))
 
 
 def binary_cuts(training: Vectors) -> Vectors:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vendor_kit.arrays import Flags, Indices, Labels
 from vendor_kit.errors import InsituError
 from vendor_kit.records import Record
-from vendor_kit.tables.table import Table
+from vendor_kit.tables.stored import AnyTable
 
 Dates = NDArray[np.datetime64]
 
@@ -88,7 +88,7 @@ def realistic(share: float, expected: float) -> bool:
 
 
 def schedule(
-    table: Table,
+    table: AnyTable,
     train_months: int,
     slot_months: int = 1,
     start: np.datetime64 | None = None,
@@ -109,7 +109,7 @@ def schedule(
             "Choose --start and --until within those months, in that order.",
         )
     breaches: list[Breach] = []
-    training = _contemporary(table, training, "training window", breaches)
+    training = _contemporary(table, _each_once(table, training, set()), "training window", breaches)
     if not len(training):
         raise InsituError(
             f"Constraint C2 is breached in the training window: {breaches[0].found}.",
@@ -137,25 +137,30 @@ def _ends_early(seen: Dates, end: np.datetime64) -> bool:
     return bool(end - seen.max() > np.timedelta64(7, "D"))
 
 
+def _each_once(table: AnyTable, rows: Indices, met: set[str]) -> Indices:
+    """The first row of each file that is not in `met`, which then gains it."""
+    first = np.empty(len(rows), bool)
+    for place, digest in enumerate(table.sha256[rows]):
+        first[place] = not digest or digest not in met
+        met.add(digest)
+    return rows[first]
+
+
 def _without_repeats(
-    table: Table, training: Indices, slots: list[Slot], breaches: list[Breach]
+    table: AnyTable, training: Indices, slots: list[Slot], breaches: list[Breach]
 ) -> list[Slot]:
     """A file belongs to the time it was first seen, so no strategy is tested on one it learnt."""
-    met = set(table.sha256[training]) - {""}
-    fresh = []
-    for slot in slots:
-        digests = table.sha256[slot.rows]
-        fresh.append(Slot(slot.start, slot.rows[[digest not in met for digest in digests]]))
-        met.update(digest for digest in digests if digest)
+    met = set(table.sha256[training])
+    fresh = [Slot(slot.start, _each_once(table, slot.rows, met)) for slot in slots]
     if repeats := sum(len(old.rows) - len(new.rows) for old, new in zip(slots, fresh, strict=True)):
-        found = f"{repeats:,} rows have the SHA-256 of a file from an earlier period"
+        found = f"{repeats:,} rows have the SHA-256 of a file that was seen earlier"
         breaches.append(
             Breach(constraint="C1", where="test slots", found=found, handling="left out")
         )
     return fresh
 
 
-def _contemporary(table: Table, rows: Indices, where: str, breaches: list[Breach]) -> Indices:
+def _contemporary(table: AnyTable, rows: Indices, where: str, breaches: list[Breach]) -> Indices:
     seen, labels = table.seen[rows], table.labels[rows]
     kept = shared_period(seen, labels)
     if not kept.all() or not len(rows):

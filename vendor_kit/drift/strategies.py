@@ -9,7 +9,7 @@ from scipy import sparse
 
 from vendor_kit.arrays import Flags, Floats, Indices
 from vendor_kit.drift import pool
-from vendor_kit.drift.bench import Bench, rows_of
+from vendor_kit.drift.bench import Bench, batches_at, rows_of
 from vendor_kit.drift.conformal import Conformal, quartile_cutoffs
 from vendor_kit.drift.online import Rules
 from vendor_kit.drift.review import review_order
@@ -21,6 +21,8 @@ from vendor_kit.training.material import LocalRows
 from vendor_kit.training.plain import train_plain
 from vendor_kit.training.retrain import SiteState, retrain
 from vendor_kit.training.settings import MOST_EARLIER_MODELS
+
+_MOST_RECENT = 20_000  # of a slot's rows that a retrain sees unlabelled, as at a site
 
 # Gives rows' margins less the threshold.
 Scorer = Callable[[Indices], Floats]
@@ -90,7 +92,8 @@ def _reviewed(
     """A retrain has been tried since each earlier label, so none is pending."""
     sketch, vectors = bench.material.space.sketch, bench.table.vectors
     learnt = sketch(np.concatenate([bench.material.reference.vectors(), vectors[labelled]]))
-    picks = review_order(sketch(vectors[rows]), scores, 0, budget, learnt, learnt[:0])
+    sketches = np.concatenate(list(map(sketch, batches_at(vectors, rows))))
+    picks = review_order(sketches, scores, 0, budget, learnt, learnt[:0])
     return np.array([pick.row for pick in picks], np.intp)
 
 
@@ -123,7 +126,7 @@ def _site_retrain(bench: Bench) -> Updater:
 
     def update(labelled: Indices, slot: Indices) -> Scorer | None:
         nonlocal site
-        corrections, recent = local(labelled), local(slot)
+        corrections, recent = local(labelled), local(slot[-_MOST_RECENT:])
         unlabelled = recent.where(~recent.rows.among(corrections.rows.digests))
         # The true labels of the rest of the slot stay out of reach.
         unlabelled = replace(unlabelled, labels=np.full(len(unlabelled), -1, np.int8))
@@ -164,7 +167,8 @@ def _evolving(bench: Bench, rules: Rules) -> Iterator[Step]:
         return sparse.csr_array(table.vectors[rows] > cuts)
 
     training = bench.schedule.training[arrival(bench.schedule.training)]
-    learners = pool.Pool(present(training), table.labels[training], rules, rng)
+    learners = pool.Pool(lambda rows: present(training[rows]), table.labels[training], rules, rng)
     for rows in bench.slots:
         order = arrival(rows)
-        yield Step(learners.classify(present(rows[order]))[np.argsort(order)])
+        flagged = [learners.classify(present(part)) for part in pool.in_batches(rows[order])]
+        yield Step(np.concatenate(flagged)[np.argsort(order)])

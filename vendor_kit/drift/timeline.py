@@ -18,7 +18,7 @@ from vendor_kit.drift.strategy_names import Strategy
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.progress import Progress, silent
 from vendor_kit.records import Record
-from vendor_kit.tables.table import Table
+from vendor_kit.tables.stored import AnyTable
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Timeline(Record):
 
 
 def run_timeline(
-    table: Table,
+    table: AnyTable,
     schedule: Schedule,
     experiment: Experiment,
     jobs: int = 1,
@@ -166,7 +166,7 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def _summed(
-    strategy: Strategy, table: Table, schedule: Schedule, runs: Sequence[Sequence[Step]]
+    strategy: Strategy, table: AnyTable, schedule: Schedule, runs: Sequence[Sequence[Step]]
 ) -> Result:
     labels = [table.labels[slot.rows] for slot in schedule.slots]
     expected = schedule.malware_share

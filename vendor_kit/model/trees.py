@@ -59,7 +59,8 @@ class Booster:
         return Booster("", names, self.nodes._replace(column=column), gains)
 
 
-def _fields(block: str) -> dict[str, str]:
+def fields(block: str) -> dict[str, str]:
+    """The `key=value` lines of a header or a tree."""
     return {key: value for key, _, value in (line.partition("=") for line in block.splitlines())}
 
 
@@ -68,7 +69,7 @@ def _parse(text: str) -> Booster:
     if not finished:
         raise ValueError("it is cut short, or is another kind of file")
     head, *blocks = body.split("\nTree=")
-    header = _fields(head)
+    header = fields(head)
     objective = header["objective"]
     if objective not in ("binary sigmoid:1", "cross_entropy") or "average_output" in header:
         raise ValueError(f"only boosted binary classifiers are supported, not {objective!r}")
@@ -76,16 +77,16 @@ def _parse(text: str) -> Booster:
         raise ValueError("it has no trees")
     names = tuple(header["feature_names"].split(" "))
     gains = np.zeros(len(names))
-    trees = [_parse_tree(_fields(block), gains) for block in blocks]
+    trees = [_parse_tree(fields(block), gains) for block in blocks]
     return Booster(body + finished + "\n", names, summed(trees), gains)
 
 
-def _parse_tree(fields: dict[str, str], gains: Floats) -> Nodes:
-    leaves = int(fields["num_leaves"])
+def _parse_tree(tree: dict[str, str], gains: Floats) -> Nodes:
+    leaves = int(tree["num_leaves"])
     splits = leaves - 1
 
     def numbers(key: str, count: int) -> Floats:
-        values = np.array(fields[key].split() if count else [], float)
+        values = np.array(tree[key].split() if count else [], float)
         if len(values) != count or np.isnan(values).any():
             raise ValueError(f"a tree's {key} is damaged")
         return values
@@ -96,8 +97,11 @@ def _parse_tree(fields: dict[str, str], gains: Floats) -> Nodes:
     threshold = numbers("threshold", splits)
     links = np.column_stack([numbers("left_child", splits), numbers("right_child", splits)])
     children = np.where(links < 0, splits - links - 1, links).astype(np.int32)
-    if fields.get("is_linear", "0") != "0" or (kind & _MISSING_KIND == _ZERO_IS_MISSING).any():
-        raise ValueError("linear trees and zero_as_missing are not supported")
+    if tree.get("is_linear", "0") != "0" or (kind & _MISSING_KIND == _ZERO_IS_MISSING).any():
+        raise InsituError(
+            "The model was trained with linear_tree or zero_as_missing, which a kit cannot score.",
+            "Train it without them, or build without --model.",
+        )
     # Links only point forward, so every walk ends at a leaf.
     forward = (children > np.arange(splits)[:, None]) & (children < splits + leaves)
     if not forward.all() or (column < 0).any() or not np.isfinite(output).all():
@@ -105,9 +109,9 @@ def _parse_tree(fields: dict[str, str], gains: Floats) -> Nodes:
     np.add.at(gains, column, numbers("split_gain", splits))
 
     words = np.zeros(splits + leaves, np.int32)
-    categories = np.array(fields.get("cat_threshold", "").split(), np.uint32)
+    categories = np.array(tree.get("cat_threshold", "").split(), np.uint32)
     if len(categorical := np.flatnonzero(kind & _CATEGORICAL)):
-        bounds = np.array(fields["cat_boundaries"].split(), np.int32)
+        bounds = np.array(tree["cat_boundaries"].split(), np.int32)
         if bounds[0] != 0 or bounds[-1] != len(categories) or (np.diff(bounds) <= 0).any():
             raise ValueError("a tree's categories are damaged")
         sets = threshold[categorical].astype(np.intp)

@@ -110,7 +110,7 @@ class CellReader:
     def vectors(self, block: Block, cells: Sequence[pa.Array], columns: Sequence[str]) -> Vectors:
         kinds = {column.type for column in cells}
         if len(kinds) > 1 or not _is_plain(kinds.pop()) or any(c.null_count for c in cells):
-            cells = [self._numbers(block, *pair) for pair in zip(cells, columns, strict=True)]
+            cells = [self.numbers(block, *pair) for pair in zip(cells, columns, strict=True)]
         tensor = pa.RecordBatch.from_arrays(cells, columns).to_tensor(row_major=False)
         values = tensor.to_numpy()
         vectors = np.empty(values.shape, np.float32)
@@ -129,9 +129,12 @@ class CellReader:
             )
         return vectors
 
-    def _numbers(self, block: Block, cells: pa.Array, column: str) -> pa.Array:
+    def numbers(
+        self, block: Block, cells: pa.Array, column: str, kind: type[np.floating] = np.float32
+    ) -> pa.Array:
+        """One column's values, with NaN for an empty cell."""
         if _is_plain(cells.type) or pa.types.is_boolean(cells.type):
-            numbers = cells.cast(pa.float32(), safe=False)
+            numbers = cells.cast(pa.from_numpy_dtype(kind), safe=False)
             return pc.fill_null(numbers, np.nan) if numbers.null_count else numbers
 
         def read(text: str) -> float:
@@ -146,7 +149,7 @@ class CellReader:
             f"every column but {', '.join(DESCRIPTIVE)} is a feature."
         )
         with np.errstate(over="ignore"):
-            return pa.array(self.each(block, cells, column, read, remedy).astype(np.float32))
+            return pa.array(self.each(block, cells, column, read, remedy).astype(kind))
 
 
 def _is_plain(kind: pa.DataType) -> bool:

@@ -5,7 +5,7 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import BufferedReader
 from itertools import count, islice
@@ -56,17 +56,24 @@ def is_other_content(path: Path) -> bool:
     return False
 
 
-def read_ember2024(path: Path) -> Iterator[Table]:
-    """Yield the PE rows in batches. `first_submission_date` becomes `seen`."""
-    rows = _rows(path)
+def read_ember2024(path: Path, on_other: Callable[[], None] = lambda: None) -> Iterator[Table]:
+    """Yield the PE rows in batches, and call `on_other` for each record of another file type.
+
+    `first_submission_date` becomes `seen`.
+    """
+    rows = _rows(path, on_other)
     while batch := list(islice(rows, _BATCH_ROWS)):
         yield as_table(batch)
 
 
-def _rows(path: Path) -> Iterator[VectorRow]:
+def _rows(path: Path, on_other: Callable[[], None]) -> Iterator[VectorRow]:
     try:
         for name, stream in _streams(path):
-            yield from _stream_rows(name, stream)
+            for row in _stream_rows(name, stream):
+                if row is None:
+                    on_other()
+                else:
+                    yield row
     except _DAMAGE as error:
         raise InsituError(
             f"{path} cannot be unpacked: {error}.", "Download it again, or unpack it yourself."
@@ -97,7 +104,7 @@ def _members(archive: zipfile.ZipFile) -> list[str]:
     )
 
 
-def _stream_rows(name: str, stream: IO[bytes]) -> Iterator[VectorRow]:
+def _stream_rows(name: str, stream: IO[bytes]) -> Iterator[VectorRow | None]:
     from vendor_kit.features.vector import vectorize
 
     for number in count(1):
@@ -115,6 +122,8 @@ def _stream_rows(name: str, stream: IO[bytes]) -> Iterator[VectorRow]:
                 if not np.isfinite(vector := vectorize(record)).all():
                     raise ValueError("a number is null or too large")
                 yield VectorRow(vector, *_description(record))
+            else:
+                yield None
         except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
             fault = f"missing or unknown key {error}" if isinstance(error, KeyError) else error
             raise InsituError(

@@ -24,12 +24,15 @@ _BATCH_ROWS = 64
 
 @dataclass
 class Tally:
-    """`skipped` counts files that do not begin with MZ."""
+    """`skipped` counts files that do not begin with MZ, and records of other file types."""
 
     rows: int = 0
     skipped: int = 0
     cut: list[Path] = field(default_factory=list)
     failed: list[tuple[Path, str]] = field(default_factory=list)
+
+    def skip(self) -> None:
+        self.skipped += 1
 
 
 def extract_table(
@@ -58,7 +61,7 @@ def extract_table(
         while batch := list(islice(rows, _BATCH_ROWS)):
             yield as_table(batch)
         for path in data_set:
-            yield from read_ember2024(path)
+            yield from read_ember2024(path, tally.skip)
 
     with TableWriter(output) as writer, closing(extractor(samples())) as results:
         for table in tables(results):
@@ -75,7 +78,7 @@ def _usable_rows(results: Iterable[FileResult], tally: Tally) -> Iterator[Vector
     for result in results:
         extraction = result.extraction
         if extraction is None:
-            tally.skipped += 1
+            tally.skip()
         elif extraction.vector is None:
             tally.failed.append((result.path, str(extraction.error)))
         elif extraction.cut:

@@ -2,22 +2,33 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from vendor_kit.arrays import Vectors
+from vendor_kit.arrays import Floats, Vectors
 from vendor_kit.errors import InsituError
+from vendor_kit.features.columns import COLUMNS
 from vendor_kit.tables.cells import CellReader, Texts
 from vendor_kit.tables.ember2024 import is_ember2024, read_ember2024
+from vendor_kit.tables.parts import Part, parts_of
 from vendor_kit.tables.sheet import shown
-from vendor_kit.tables.sources import DESCRIPTIVE, RESERVED, Source, column_key, open_source
+from vendor_kit.tables.sources import (
+    DESCRIPTIVE,
+    RESERVED,
+    Source,
+    column_key,
+    open_source,
+    with_constants,
+)
 from vendor_kit.tables.table import UNLABELLED, Table
 
 # What pandas calls an index, or a column that had no name when it was read.
 _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+_UNROUNDED_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,35 @@ class Rows:
     table: Table
     numbers: Sequence[int]
     texts: dict[str, Texts]
+
+
+@dataclass(frozen=True)
+class SharedColumns:
+    """The features that several tables all have. `only` is None if none has any other."""
+
+    names: tuple[str, ...]
+    only: tuple[str, ...] | None
+
+
+def shared_columns(paths: Sequence[Path], note: Callable[[str], None]) -> SharedColumns:
+    """They come in the narrowest table's order. `note` is told what each wider table loses."""
+    headers = {path: _features(parts_of(path)[0]) for path in paths}
+    common = set.intersection(*map(set, headers.values()))
+    narrowest = min(headers, key=lambda path: len(headers[path]))
+    names = tuple(name for name in headers[narrowest] if name in common)
+    if not names and headers[narrowest]:
+        raise InsituError(
+            f"The tables have no feature in common; {narrowest} has {_listed(headers[narrowest])}.",
+            "Give each feature the same name in every table.",
+        )
+    lost = {path: [name for name in own if name not in common] for path, own in headers.items()}
+    if not names or not any(lost.values()):
+        return SharedColumns(names, None)
+    note(f"Using the {len(names):,} columns that all the tables share.")
+    for path, others in lost.items():
+        if others:
+            note(f"Leaving out {len(others):,} of {path}: {_listed(others)}.")
+    return SharedColumns(names, names)
 
 
 def read_batches(
@@ -39,14 +79,16 @@ def read_batches(
     """
     first = None
     for path in paths:
-        for table in _file_batches(path, labelled, columns):
-            first = first or (path, table.columns)
+        for part, table in _table_batches(path, labelled, columns):
+            first = first or (part, table.columns)
             if table.columns != first[1]:
-                _check_same_columns(path, table.columns, *first)
+                _check_same_columns(part, table.columns, *first)
                 table = replace(table, columns=first[1], vectors=select_columns(table, first[1]))
             yield table
     if first is None:
-        raise InsituError("There are no rows to read.", "Give a table with at least one row.")
+        raise InsituError(
+            "There are no rows to read.", "Give a table with a row. Of EMBER2024, give PE files."
+        )
 
 
 def read_table(
@@ -60,6 +102,20 @@ def read_table(
         vectors[len(vectors) - len(batch) :] = batch.vectors
         parts.append((batch.labels, batch.sha256, batch.seen, batch.family, batch.path))
     return Table(batch.columns, vectors, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def unrounded_rows(path: Path, columns: Sequence[str]) -> Floats:
+    """A table's first rows, at the precision that it stores. EMBER2024's records have no more."""
+    for part in parts_of(path):
+        if is_ember2024(part.path):
+            break
+        with _open_part(part) as source:
+            reader = CellReader(source.name, source.is_sheet)
+            for block in source.blocks(_positions(source.name, source.header, columns), []):
+                cells = zip(block.cells.slice(0, _UNROUNDED_ROWS).columns, columns, strict=True)
+                values = np.column_stack([reader.numbers(block, *c, np.float64) for c in cells])
+                return values.compress(np.abs(values).max(axis=1) <= np.finfo(np.float32).max, 0)
+    return np.empty((0, len(columns)))
 
 
 def select_columns(table: Table, columns: Sequence[str]) -> Vectors:
@@ -80,6 +136,16 @@ def read_rows(
     source: Source, labelled: bool, columns: Sequence[str] | None, texts: Sequence[str] = ()
 ) -> Iterator[Rows]:
     """Read one file. `texts` names columns whose cells the caller wants as they are written."""
+    rows = None
+    for rows in _rows(source, labelled, columns, texts):
+        yield rows
+    if rows is None:
+        raise _no_rows(source.name)
+
+
+def _rows(
+    source: Source, labelled: bool, columns: Sequence[str] | None, texts: Sequence[str]
+) -> Iterator[Rows]:
     keys = list(map(column_key, source.header))
     features = tuple(feature_names(keys) if columns is None else map(column_key, columns))
     _check_header(source.name, keys, features, labelled)
@@ -88,7 +154,6 @@ def read_rows(
     nameless = [p for p, key in enumerate(keys) if p and not key and columns is None]
     text = [*map(keys.index, described), *nameless]
     reader = CellReader(source.name, source.is_sheet)
-    count = 0
     for block in source.blocks(text, numeric):
         arrays = block.cells.columns
         for position, cells in zip(nameless, arrays[len(described) :], strict=False):
@@ -111,19 +176,47 @@ def read_rows(
             family=reader.texts(given["family"], "family") if "family" in given else family,
             path=reader.texts(given["path"], "path") if "path" in given else path,
         )
-        count += size
         written = {name: reader.texts(given[name], name) for name in texts if name in given}
         yield Rows(table, block.numbers, written)
-    if not count:
-        raise InsituError(f"{source.name} has a header but no rows.", "Export it again.")
 
 
-def _file_batches(path: Path, labelled: bool, columns: Sequence[str] | None) -> Iterator[Table]:
-    if not is_ember2024(path):
-        with open_source(path) as source:
-            yield from (rows.table for rows in read_rows(source, labelled, columns))
+@contextmanager
+def _open_part(part: Part) -> Iterator[Source]:
+    with open_source(part.path) as source:
+        yield with_constants(source, part.partition)
+
+
+def _features(part: Part) -> Sequence[str]:
+    if is_ember2024(part.path):
+        return COLUMNS
+    with _open_part(part) as source:
+        return feature_names(source.header)
+
+
+def _table_batches(
+    path: Path, labelled: bool, columns: Sequence[str] | None
+) -> Iterator[tuple[Path, Table]]:
+    """Some of a folder's parts may be empty, but not all."""
+    empty, parts = True, parts_of(path)
+    for part in parts:
+        for table in _part_batches(part, labelled, columns):
+            empty = False
+            yield part.path, table
+    # The data set's files of other types are passed over.
+    if empty and not all(is_ember2024(part.path) for part in parts):
+        raise _no_rows(str(path))
+
+
+def _no_rows(name: str) -> InsituError:
+    return InsituError(f"{name} has a header but no rows.", "Export it again.")
+
+
+def _part_batches(part: Part, labelled: bool, columns: Sequence[str] | None) -> Iterator[Table]:
+    if not is_ember2024(part.path):
+        with _open_part(part) as source:
+            yield from (rows.table for rows in _rows(source, labelled, columns, ()))
         return
-    for table in read_ember2024(path):
+    for table in read_ember2024(part.path):
         wanted = table.columns if columns is None else tuple(map(column_key, columns))
         yield replace(table, columns=wanted, vectors=select_columns(table, wanted))
 

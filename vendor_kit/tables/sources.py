@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from vendor_kit.tables.sheet import Row, Sheet, from_text, open_sheets, require_
 
 DESCRIPTIVE = ("label", "sha256", "seen", "family", "path")
 # What `insitu score` adds: never features, and never labels.
-RESERVED = ("score", "malicious")
+RESERVED = ("score", "malicious", "certified")
 
 BATCH_CELLS = 1 << 23
 MAX_BATCH_ROWS = 1 << 16
@@ -76,6 +76,25 @@ def open_source(path: Path) -> Iterator[Source]:
             f"{path} is damaged or cut short: {str(error).strip()[:200]}",
             "Copy or export it again.",
         ) from error
+
+
+def with_constants(source: Source, constants: Mapping[str, str]) -> Source:
+    """Add columns that have one value in every row, unless the file has them already."""
+    present, width = set(map(column_key, source.header)), len(source.header)
+    added = {name: value for name, value in constants.items() if column_key(name) not in present}
+    values = list(added.values())
+
+    def blocks(text: list[int], numeric: list[int]) -> Iterator[Block]:
+        own = ([place for place in places if place < width] for places in (text, numeric))
+        for block in source.blocks(*own):
+            cells, size = iter(block.cells.columns), len(block.numbers)
+            arrays = [
+                next(cells) if place < width else pa.repeat(values[place - width], size)
+                for place in text + numeric
+            ]
+            yield replace(block, cells=pa.record_batch(arrays, list(map(str, text + numeric))))
+
+    return replace(source, header=(*source.header, *added), blocks=blocks) if added else source
 
 
 def _parquet_blocks(

@@ -39,7 +39,7 @@ class SimulatedSite:
     model: Model
     gate: Gate | None  # None for a model that was not retrained
     holdout_flags: Flags
-    local_flags: Flags
+    local_flags: Flags  # only where unseen
     unseen: Flags  # of the local rows
     evasions: list[Evasions] = field(default_factory=list)  # filled when it is first attacked
 
@@ -159,10 +159,6 @@ class Experiment:
         return self._judged(site, result.candidate.model, result.assessment.gate)
 
     def _judged(self, site: int, model: Model, gate: Gate | None) -> SimulatedSite:
-        return SimulatedSite(
-            model,
-            gate,
-            self.material.holdout.flags(model),
-            model.flags(self.traffic.rows.vectors),
-            self.traffic.draw(self.rng(f"traffic {site}")).unseen,
-        )
+        unseen = self.traffic.draw(self.rng(f"traffic {site}")).unseen
+        local = self.traffic.flags(model, unseen)
+        return SimulatedSite(model, gate, self.material.holdout.flags(model), local, unseen)

@@ -1,13 +1,17 @@
 """A local table as the sites' traffic: one half to correct, one half that no site sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from vendor_kit.arrays import Flags, Indices, Labels, Vectors
+from vendor_kit.drift.bench import batches_at, rows_at
 from vendor_kit.errors import InsituError
+from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows
+from vendor_kit.tables.stored import StoredVectors
 from vendor_kit.tables.table import UNLABELLED
 from vendor_kit.training.material import LocalRows, Material
 
@@ -26,17 +30,24 @@ class Draw:
 
 @dataclass(frozen=True)
 class Traffic:
-    rows: LocalRows
+    """The rows' vectors stay in `vectors`, at `places`, until they are needed."""
+
+    rows: Rows
+    vectors: Vectors | StoredVectors
+    places: Indices
     base_flags: Flags
     left_out: int
 
     @classmethod
-    def of(cls, material: Material, vectors: Vectors, labels: Labels) -> Self:
+    def of(
+        cls, material: Material, vectors: Vectors | StoredVectors, labels: Labels, left_out: int = 0
+    ) -> Self:
         """Keep each vector once, or a row could be corrected and count as unseen too.
 
-        A vector with both labels goes, as does one that the vendor's holdout has.
+        A vector with both labels goes, as does one that the vendor's holdout has. `left_out`
+        counts the rows that were dropped already.
         """
-        table = Rows.of(vectors, labels)
+        table = rows_at(vectors, labels, np.arange(len(labels)))
         _, first, group = np.unique(table.digests, return_index=True, return_inverse=True)
         agreed = np.bincount(group, labels != labels[first][group]) == 0
         kept = first[agreed & ~table.among(material.holdout.digests)[first]]
@@ -45,9 +56,20 @@ class Traffic:
                 "Every row of the local table is in the kit's holdout or carries both labels.",
                 "Give labelled rows from a customer's traffic, or later than the kit's.",
             )
-        names = tuple(digest.hex() for digest in table.digests[kept].tolist())
-        rows = LocalRows(names, vectors[kept], table.labels[kept])
-        return cls(rows, material.base.flags(rows.vectors), len(table) - len(kept))
+        rows = replace(
+            table,
+            labels=table.labels[kept],
+            digests=table.digests[kept],
+            batches=partial(batches_at, vectors, kept),
+        )
+        base_flags = _flags(material.base, vectors, kept)
+        return cls(rows, vectors, kept, base_flags, left_out + len(table) - len(kept))
+
+    def flags(self, model: Model, among: Flags) -> Flags:
+        """The model's verdicts on those rows; False for the others."""
+        flags = np.zeros(len(self.rows), bool)
+        flags[among] = _flags(model, self.vectors, self.places[among])
+        return flags
 
     @property
     def base_wrong(self) -> Flags:
@@ -82,4 +104,13 @@ class Traffic:
         return LocalRows(rows.names, rows.vectors, np.full_like(rows.labels, UNLABELLED))
 
     def _only(self, rows: Indices) -> LocalRows:
-        return self.rows.where(np.isin(np.arange(len(self.rows)), rows))
+        rows = np.sort(rows)
+        names = tuple(digest.hex() for digest in self.rows.digests[rows].tolist())
+        return LocalRows(names, self.vectors[self.places[rows]], self.rows.labels[rows])
+
+
+def _flags(model: Model, vectors: Vectors | StoredVectors, places: Indices) -> Flags:
+    """Reads the rows in the order in which they are stored."""
+    order, flags = np.argsort(places), np.empty(len(places), bool)
+    flags[order] = np.concatenate([model.flags(b) for b in batches_at(vectors, places[order])])
+    return flags

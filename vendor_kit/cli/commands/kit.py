@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from vendor_kit.training.settings import Recipe
 
 app = typer.Typer()
-_MOST_MODEL_BYTES = 2 << 30
 
 
 @app.command()
@@ -54,7 +53,7 @@ def build(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="KIT")],
     tables: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="TABLE...", help="Parquet, CSV, or the EMBER2024 data set."),
+        typer.Argument(metavar="TABLE...", help="Parquet, CSV or EMBER2024 files, or folders."),
     ] = None,
     fpr: Annotated[float, typer.Option(callback=share, help="Target false-positive rate.")] = 0.01,
     model: Annotated[
@@ -79,32 +78,29 @@ def build(
     as_json: JsonOption = False,
 ) -> None:
     """Split the rows, train and measure the base, and sign a kit."""
-    from vendor_kit.audit.outputs import check_output
+    from vendor_kit.audit.outputs import check_kit_output
     from vendor_kit.cli.kit_summary import print_manifest
     from vendor_kit.configuration import read_settings
     from vendor_kit.kit.build import Order, build_kit, wrap_model
     from vendor_kit.kit.keys import read_vendor_key
-    from vendor_kit.kit.kit_file import is_kit
+    from vendor_kit.kit.model_file import read_model
     from vendor_kit.kit.plan import BuildSettings
-    from vendor_kit.model.trees import Booster
-    from vendor_kit.tables.read import read_batches
+    from vendor_kit.kit.wrap import check_model, checked_rows
+    from vendor_kit.tables.read import read_batches, shared_columns
 
     if threshold is not None and model is None:
         raise InsituError("--threshold belongs to --model.", "Use --fpr for a model trained here.")
-    if model and model.stat().st_size > _MOST_MODEL_BYTES:
-        raise InsituError(f"{model} is over 2 GiB.", "Give a LightGBM text model.")
     if model and (search_ratio or scheduler):
         raise InsituError(
             "--search-ratio and --scheduler are for a base trained here.", "Drop them, or --model."
         )
-    check_output(output, [key, model or key, *(tables or [])])
-    if output.exists() and output.stat().st_size and not is_kit(output):
-        raise InsituError(f"{output} exists and is not a kit.", "Give the kit another name.")
+    check_kit_output(output, [key, model or key, *(tables or [])])
+    given = read_model(model) if model else None
     order = Order(
         key=read_vendor_key(key),
         output=output,
         fpr=fpr,
-        wrapped=Booster.parse(model.read_text("utf-8", "replace")) if model else None,
+        wrapped=given.booster if given else None,
         threshold=threshold,
         ship=ship,
         version=kit_version,
@@ -114,10 +110,15 @@ def build(
         rebalance=_rebalance if search_ratio else None,
     )
     if tables:
+        if given:
+            rows = checked_rows(given, tables, note)
+        else:
+            rows = read_batches(tables, columns=shared_columns(tables, note).only)
         with progress_bar() as progress:
-            manifest = build_kit(order, read_batches(tables), progress)
-    elif order.wrapped and threshold is not None:
-        manifest = wrap_model(order, order.wrapped, threshold)
+            manifest = build_kit(order, rows, progress)
+    elif given and threshold is not None:
+        check_model(given)
+        manifest = wrap_model(order, given.booster, threshold)
     else:
         raise InsituError(
             "There are no rows to build from.", "Give a TABLE, or both --model and --threshold."

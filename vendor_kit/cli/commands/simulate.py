@@ -14,9 +14,11 @@ app = typer.Typer()
 @app.command()
 def simulate(
     kit: Annotated[Path, typer.Argument(metavar="KIT")],
-    local_table: Annotated[
-        Path,
-        typer.Argument(metavar="LOCAL_TABLE", help="Labelled rows that stand for sites' traffic."),
+    local_tables: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="LOCAL_TABLE...", help="Labelled rows that stand for sites' traffic."
+        ),
     ],
     sites: Annotated[int, typer.Option(min=2, max=50, help="How many sites to simulate.")] = 10,
     output: Annotated[
@@ -37,17 +39,20 @@ def simulate(
     from vendor_kit.cli.simulation_summary import print_simulation
     from vendor_kit.files import write_atomically
     from vendor_kit.kit.kit_file import open_kit
-    from vendor_kit.tables.read import read_table
+    from vendor_kit.tables.stored import stored_table
 
     if output:
-        check_output(output, [kit, local_table])
-    with open_kit(kit, None) as opened, progress_bar() as progress:
+        check_output(output, [kit, *local_tables])
+    with (
+        open_kit(kit, None) as opened,
+        progress_bar() as progress,
+        stored_table(local_tables, opened.material.recipe.columns, progress) as table,
+    ):
         material = opened.material
-        table = read_table([local_table], columns=material.recipe.columns)
         experiment = Experiment(
             material,
             opened.evasions,
-            Traffic.of(material, table.vectors, table.labels),
+            Traffic.of(material, table.vectors, table.labels, table.copies + table.unlabelled),
             sites=sites,
             seed=seed,
             attacked_rows=attacked,

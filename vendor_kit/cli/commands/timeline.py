@@ -77,7 +77,8 @@ def timeline(
     from vendor_kit.drift.timeline import Experiment, run_timeline
     from vendor_kit.files import write_atomically
     from vendor_kit.kit.plan import BuildSettings
-    from vendor_kit.tables.read import read_table
+    from vendor_kit.tables.read import shared_columns
+    from vendor_kit.tables.stored import stored_table
 
     if output:
         check_output(output, [*tables, config] if config else tables)
@@ -91,9 +92,10 @@ def timeline(
         cross_validate=everything or output is not None,
     )
     first, last = (np.datetime64(month, "M") if month else None for month in (start, until))
-    with progress_bar() as progress:
-        progress("Reading rows", 0, None)
-        table = read_table(tables)
+    columns = shared_columns(tables, note).only
+    with progress_bar() as progress, stored_table(tables, columns, progress) as table:
+        if table.copies or table.unlabelled:
+            note(f"Left out {table.copies:,} copies and {table.unlabelled:,} unlabelled rows.")
         planned = schedule(table, train_months, slot_months, first, last, malware_share)
         jobs = jobs or len(os.sched_getaffinity(0))
         result = run_timeline(table, planned, experiment, jobs, progress)
