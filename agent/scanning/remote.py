@@ -35,10 +35,21 @@ def short_address(path: Path) -> Iterator[str]:
         os.close(folder)
 
 
+def send_verdict(channel: socket.socket, verdict: Verdict) -> None:
+    """In as many packets as it takes. Only the last is shorter than `PACKET_BYTES`."""
+    text = json.dumps(vars(verdict)).encode()
+    text += b" " * (len(text) % PACKET_BYTES == 0)
+    for start in range(0, len(text), PACKET_BYTES):
+        channel.send(text[start : start + PACKET_BYTES])
+
+
 def _reply(channel: socket.socket) -> Any:
-    if not (packet := channel.recv(PACKET_BYTES)):
-        raise ConnectionError("the daemon hung up")
-    return json.loads(packet)
+    text = bytearray()
+    while packet := channel.recv(PACKET_BYTES):
+        text += packet
+        if len(packet) < PACKET_BYTES:
+            return json.loads(text)
+    raise ConnectionError("the daemon hung up")
 
 
 class Remote:

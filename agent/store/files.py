@@ -39,6 +39,15 @@ class Digests:
         sha1, md5 = (hashlib.new(kind, data, usedforsecurity=False) for kind in ("sha1", "md5"))
         return cls(sha256, sha1.hexdigest(), md5.hexdigest())
 
+    @classmethod
+    def of_pieces(cls, pieces: Iterable[bytes]) -> "Digests":
+        """For a file that is too large to hold."""
+        hashes = [hashlib.new(kind, usedforsecurity=False) for kind in ("sha256", "sha1", "md5")]
+        for piece in pieces:
+            for each in hashes:
+                each.update(piece)
+        return cls(*(each.hexdigest() for each in hashes))
+
 
 def extracted(connection: Connection, sha256: str) -> Extraction | None:
     """What this extractor made of the file before, if it gave a vector."""

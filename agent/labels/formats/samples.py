@@ -32,6 +32,9 @@ _UNPACK_IT = "Unpack it yourself, and import the folder."
 
 def file_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedOver]:
     """Read a folder, with those inside it, or a single file."""
+    if path.is_file() and is_archive(path):
+        yield from zip_claims(path, labelling)
+        return
     for file in walk([path]):
         try:
             content = pe_content(file)
@@ -89,6 +92,12 @@ def _uncart(stream: IO[bytes], path: Path) -> bytes:
             f"{path} is a damaged CaRT file, or one with a private key.", _UNPACK_IT
         ) from error
     return content.getvalue()
+
+
+def is_archive(path: Path) -> bool:
+    """Whether to import the programs inside this file, and not to read it as an export."""
+    with path.open("rb") as stream:
+        return stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
 
 
 def zip_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedOver]:
