@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import json
 import lzma
 import re
@@ -45,11 +46,13 @@ class ModelFile:
     booster: Booster
     text: str
     categories: Categories
+    sha256: str  # of the file, once unpacked
 
 
 def read_model(path: Path) -> ModelFile:
     """Read a text model, which may be compressed. Nothing in the file is ever run."""
-    text = _text(path)
+    content = _unpacked(path)
+    text = _text(path, content)
     body, finished, tail = text.partition(END_OF_TREES)
     head, *trees = body.split("\nTree=")
     if not finished or not trees:
@@ -63,10 +66,10 @@ def read_model(path: Path) -> ModelFile:
     if scale != 1 or categories:
         trees = [_restated(tree, scale, categories) for tree in trees]
         booster = Booster.parse("\nTree=".join([head, *trees]) + finished)
-    return ModelFile(booster, text, categories)
+    return ModelFile(booster, text, categories, hashlib.sha256(content).hexdigest())
 
 
-def _text(path: Path) -> str:
+def _unpacked(path: Path) -> bytes:
     require_regular(path)
     with path.open("rb") as stream:
         start = stream.read(8)
@@ -78,6 +81,10 @@ def _text(path: Path) -> str:
         raise InsituError(f"{path} cannot be unpacked: {error}.", "Copy it again.") from error
     if len(content) > _MOST_BYTES:
         raise InsituError(f"{path} holds over 1 GiB.", "Give a LightGBM text model.")
+    return content
+
+
+def _text(path: Path, content: bytes) -> str:
     if _PICKLE.match(content):
         raise InsituError(
             f"{path} is a pickle or joblib file. insitu never loads one: it can run code, and"

@@ -1,6 +1,6 @@
 """Prove that a kit scores rows as the vendor's own LightGBM model does."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,7 @@ class Comparison:
                 f"LightGBM cannot load the model: {error}", "Save it again with save_model()."
             ) from error
         self._ours = Model(model.booster.names, (Forest((model.booster,)),))
-        self._categories = model.categories
+        self._booster, self._categories = model.booster, model.categories
 
     def check(self, vectors: Vectors) -> None:
         """Refuse if any score differs."""
@@ -46,6 +46,14 @@ class Comparison:
                 "Build without --model, or train with LightGBM's default kind of trees."
                 " Please report the model's parameters.",
             )
+
+    def checked(self, tables: Iterable[Table]) -> Iterator[Table]:
+        """Give out each batch only once LightGBM has scored it as we do."""
+        columns = None
+        for table in tables:
+            columns = columns or wrapped_columns(self._booster, table.columns)
+            self.check(select_columns(table, columns))
+            yield table
 
     def check_table(self, path: Path, values: Floats) -> None:
         """Refuse values, as the table stores them, that the kit would read as others."""
@@ -106,12 +114,10 @@ def check_model(model: ModelFile) -> None:
 def checked_rows(
     model: ModelFile, paths: Sequence[Path], note: Callable[[str], None]
 ) -> Iterator[Table]:
-    """The tables' rows, each given out only once LightGBM has scored it as we do."""
+    """The tables' rows, for as long as LightGBM scores them as we do."""
     comparison, shared = Comparison(model), shared_columns(paths, note)
     columns = wrapped_columns(model.booster, shared.names)
     for path in paths:
         if len(values := unrounded_rows(path, columns)):
             comparison.check_table(path, values)
-    for table in read_batches(paths, columns=shared.only):
-        comparison.check(select_columns(table, columns))
-        yield table
+    return comparison.checked(read_batches(paths, columns=shared.only))

@@ -6,7 +6,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from itertools import count, islice
 from pathlib import Path
@@ -37,7 +37,7 @@ def is_ember2024(path: Path) -> bool:
         return False
     damage = (OSError, zipfile.BadZipFile, NotImplementedError, UnicodeError)
     with suppress(*damage), zipfile.ZipFile(path) as archive:
-        return bool(_members(archive))
+        return bool(members(archive))
     # An archive whose download was cut has no list of names, but its first one still shows.
     with suppress(OSError), path.open("rb") as stream:
         start = stream.read(512)
@@ -67,16 +67,24 @@ def read_ember2024(path: Path, on_other: Callable[[], None] = lambda: None) -> I
 
 
 def _rows(path: Path, on_other: Callable[[], None]) -> Iterator[VectorRow]:
-    try:
+    with unpacking(path):
         for name, stream in _streams(path):
-            for row in _stream_rows(name, stream):
-                if row is None:
-                    on_other()
-                else:
+            for number, line in numbered_lines(name, stream):
+                if row := parse_line(name, number, line):
                     yield row
+                else:
+                    on_other()
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[None]:
+    """Name `path` if it turns out to be damaged."""
+    try:
+        yield
     except _DAMAGE as error:
         raise InsituError(
-            f"{path} cannot be unpacked: {error}.", "Download it again, or unpack it yourself."
+            f"{path} cannot be unpacked: {error}.",
+            "Delete it and download it again, or unpack it yourself.",
         ) from error
 
 
@@ -84,19 +92,21 @@ def _streams(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
     suffix = path.suffix.lower()
     if suffix == ".zip":
         with zipfile.ZipFile(path) as archive:
-            for member in _members(archive):
+            for member in members(archive):
                 with archive.open(member) as packed:
-                    yield f"{member} in {path}", _buffered(packed)
+                    yield f"{member} in {path}", buffered(packed)
     else:
         with gzip.open(path) if suffix == ".gz" else path.open("rb", 0) as stream:
-            yield str(path), _buffered(stream)
+            yield str(path), buffered(stream)
 
 
-def _buffered(stream: Any) -> IO[bytes]:
+def buffered(stream: Any) -> IO[bytes]:
+    """Lines come several times as fast from a large buffer."""
     return BufferedReader(stream, _BUFFER)
 
 
-def _members(archive: zipfile.ZipFile) -> list[str]:
+def members(archive: zipfile.ZipFile) -> list[str]:
+    """The names of an archive's files of records."""
     return sorted(
         name
         for name in archive.namelist()
@@ -104,32 +114,40 @@ def _members(archive: zipfile.ZipFile) -> list[str]:
     )
 
 
-def _stream_rows(name: str, stream: IO[bytes]) -> Iterator[VectorRow | None]:
-    from vendor_kit.features.vector import vectorize
-
+def numbered_lines(name: str, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank."""
     for number in count(1):
         if not (line := stream.readline(_LONGEST_LINE)):
             if number == 1:
                 raise InsituError(f"{name} is empty.", "Download it again, or leave it out.")
             return
-        if line.isspace():
-            continue
-        try:
-            if len(line) == _LONGEST_LINE:
-                raise ValueError(f"it is longer than {_LONGEST_LINE >> 20} MiB")
-            record = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
-            if _is_pe(record):
-                if not np.isfinite(vector := vectorize(record)).all():
-                    raise ValueError("a number is null or too large")
-                yield VectorRow(vector, *_description(record))
-            else:
-                yield None
-        except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
-            fault = f"missing or unknown key {error}" if isinstance(error, KeyError) else error
-            raise InsituError(
-                f"{name}, line {number:,}, is not an EMBER2024 raw record: {fault}.",
-                "Give whole files of that data set, in UTF-8. Older EMBER sets will not do.",
-            ) from error
+        if len(line) == _LONGEST_LINE:
+            raise _not_a_record(name, number, f"it is longer than {_LONGEST_LINE >> 20} MiB")
+        if not line.isspace():
+            yield number, line
+
+
+def parse_line(name: str, number: int, line: bytes) -> VectorRow | None:
+    """None for the record of a file that is not PE."""
+    from vendor_kit.features.vector import vectorize
+
+    try:
+        record = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
+        if not _is_pe(record):
+            return None
+        if not np.isfinite(vector := vectorize(record)).all():
+            raise ValueError("a number is null or too large")
+        return VectorRow(vector, *_description(record))
+    except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
+        fault = f"missing or unknown key {error}" if isinstance(error, KeyError) else error
+        raise _not_a_record(name, number, fault) from error
+
+
+def _not_a_record(name: str, number: int, fault: object) -> InsituError:
+    return InsituError(
+        f"{name}, line {number:,}, is not an EMBER2024 raw record: {fault}.",
+        "Give whole files of that data set, in UTF-8. Older EMBER sets will not do.",
+    )
 
 
 def _is_pe(record: dict[str, Any]) -> bool:

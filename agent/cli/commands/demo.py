@@ -5,6 +5,7 @@ import shlex
 import typer
 
 from agent.cli.context import HomeOption, actor
+from vendor_kit.cli.invocation import command_line
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
 
 app = typer.Typer()
@@ -36,4 +37,4 @@ def demo(home: HomeOption = None, as_json: JsonOption = False) -> None:
         ["rollback"],
     )
     for arguments in commands:
-        say(f"  insitu {shlex.join(map(str, arguments))}")
+        say(f"  {command_line('insitu', *arguments)}")

@@ -1,0 +1,1 @@
+"""A kit from the published EMBER2024 model and its test weeks."""
