@@ -8,8 +8,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from agent.demo.story import unused_home
-from tests.support import ROOT, invoke
+from tests.support import BIN, ROOT, invoke
+from vendor_kit.cli.invocation import command_line
 
 
 def test_the_next_commands_work(demo, monkeypatch):
@@ -19,7 +22,33 @@ def test_the_next_commands_work(demo, monkeypatch):
     monkeypatch.setenv("INSITU_HOME", "insitu-demo")
     assert len(commands) > 4
     for command in commands:
-        assert invoke(*command, expect=(0, 1) if command[1] in ("scan", "retrain") else 0).stdout
+        words = command[3 if command[0] == "uv" else 1 :]
+        assert invoke(
+            "insitu", *words, expect=(0, 1) if words[0] in ("scan", "retrain") else 0
+        ).stdout
+
+
+@pytest.mark.parametrize(
+    ("under_uv", "on_path", "in_clone", "expected"),
+    [
+        (True, True, True, "uv run insitu"),
+        (True, True, False, str(BIN / "insitu")),
+        (False, True, False, "insitu"),
+        (False, False, True, str(BIN / "insitu")),
+    ],
+)
+def test_a_suggested_command_starts_as_the_shell_needs(
+    monkeypatch, tmp_path, under_uv, on_path, in_clone, expected
+):
+    monkeypatch.setattr(sys, "argv", [str(BIN / "insitu-vendor")])
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "clone/.venv"))
+    (tmp_path / "clone").mkdir()
+    monkeypatch.chdir(tmp_path / "clone" if in_clone else tmp_path)
+    monkeypatch.setenv("PATH", str(BIN if on_path else tmp_path))
+    monkeypatch.setenv("UV_RUN_RECURSION_DEPTH", "1")
+    if not under_uv:
+        monkeypatch.delenv("UV_RUN_RECURSION_DEPTH")
+    assert command_line("insitu", "scan", "my files") == f"{expected} scan 'my files'"
 
 
 def test_a_demo_takes_only_an_unused_folder(tmp_path, monkeypatch):

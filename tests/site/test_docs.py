@@ -20,9 +20,9 @@ from tests.support import ROOT, invoke
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = ("insitu", "insitu-vendor")
-# The last three take long, and have tests of their own.
+# The last four take long, and have tests of their own. `starter` would also reach the internet.
 NEEDS_MORE = re.compile(
-    r"\bsudo\b|[$*<>|]|[ =][/~]|--scheduler| (daemon|demo|simulate|timeline)( |$)"
+    r"\bsudo\b|[$*<>|]|[ =][/~]|--scheduler| (daemon|demo|simulate|timeline|starter)( |$)"
 )
 MAKES_AN_INPUT = re.compile(r"sha256sum insitu-demo/[\w/*.-]+ > \w[\w.-]*")
 

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, filterfalse, islice
+from math import inf
 from pathlib import Path
 from typing import TextIO
 
@@ -21,7 +23,8 @@ HEAD_ROWS = 50
 MAX_LINE = 16 << 20
 
 _SEPARATORS = "\t;,|"
-_SAMPLE_BYTES = 1 << 18
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BLOCK_BYTES = 1024
 _DIRECTIVE = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
@@ -75,17 +78,19 @@ def require_regular(path: Path) -> None:
 
 
 def open_text(path: Path) -> TextIO:
+    """Open in the first of our encodings that the whole file is valid in."""
     with path.open("rb") as stream:
-        sample = stream.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:
-        sample = sample.rstrip(bytes(range(128, 256)))  # The cut may have split a character.
-    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is None or str(match).count("\0") > len(sample) // 50:
+        blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
+        # Blocks of ASCII are valid in any of them, so a large table need not be held.
+        content = next(blocks, b"") + b"".join(filterfalse(bytes.isascii, blocks))
+    valid = from_bytes(content, cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False)
+    match = min(valid, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or str(match).count("\0") > len(content) // 50:
         raise InsituError(
             f"{path} is not text, or not in UTF-8, UTF-16 or Windows-1252.",
             "Unpack it if it is compressed, or save it as CSV in UTF-8.",
         )
-    return path.open(encoding=match.encoding, errors="replace", newline="")
+    return path.open(encoding=match.encoding, newline="")
 
 
 def lines_of(stream: TextIO, name: str) -> Iterator[str]:
