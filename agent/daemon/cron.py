@@ -1,63 +1,53 @@
-"""Crontab times, as cron reads them.
+"""Crontab times, as Debian's cron reads them, in the host's time zone."""
 
-APScheduler's own reader counts days from Monday, and wants both day fields to match.
-"""
+import math
+import re
+from dataclasses import dataclass
+from datetime import datetime
 
-from datetime import UTC, datetime
-
-from apscheduler.triggers.combining import OrTrigger
-from apscheduler.triggers.cron import CronTrigger
+from cronsim import CronSim, CronSimError
+from tzlocal import get_localzone
 
 from vendor_kit.errors import InsituError
 
-_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_SHORT = {
+_NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
+@dataclass(frozen=True)
 class Cron:
-    def __init__(self, trigger: OrTrigger) -> None:
-        self._trigger = trigger
+    """Five crontab fields, or none for never."""
+
+    expression: str
 
     def after(self, moment: float) -> float:
         """The first time that is later than `moment`."""
-        start = datetime.fromtimestamp(int(moment) + 1, UTC)
-        found: datetime | None = self._trigger.get_next_fire_time(None, start)
-        return found.timestamp() if found else float("inf")
+        if not self.expression:
+            return math.inf
+        times = CronSim(self.expression, datetime.fromtimestamp(moment, get_localzone()))
+        # In the hour that autumn repeats, the next time on the clock can be one already past.
+        return next((due for time in times if (due := time.timestamp()) > moment), math.inf)
 
 
 def parse_cron(text: str) -> Cron:
     """An empty text never fires."""
-    if not (words := text.strip().lower()):
-        return Cron(OrTrigger([]))
+    words = text.strip().lower()
+    # A range of days may end on Sunday, which is then the seventh.
+    cron = Cron(re.sub(r"(?<!sun)(?<!0)-(?:sun|0)\b(?=\S*$)", "-7", _NICKNAMES.get(words, words)))
     try:
-        minute, hour, day, month, weekday = _SHORT.get(words, words).split()
-        days = {"day": day, "day_of_week": _weekdays(weekday)}
-        both = day.startswith("*") or weekday.startswith("*")
-        choices = [days] if both else [{key: value} for key, value in days.items()]
-        return Cron(
-            OrTrigger([CronTrigger(minute=minute, hour=hour, month=month, **c) for c in choices])
-        )
-    except ValueError as error:
+        if len(cron.expression.split()) not in (0, 5):  # a sixth would be read as seconds
+            raise CronSimError("Wrong number of fields")
+        cron.after(0)
+    except CronSimError as error:
         raise InsituError(
-            f"schedule.cron is not a crontab time: {text!r} ({error}).",
-            'Give minute, hour, day, month and weekday, such as "0 3 * * sun".',
+            f"schedule.cron is not a crontab time: {text!r} ({str(error).lower()}).",
+            'Give minute, hour, day, month and weekday, such as "0 3 * * sun", or "@weekly".',
         ) from error
-
-
-def _weekdays(field: str) -> str:
-    chosen: set[int] = set()
-    for part in field.split(","):
-        span, _, step = part.partition("/")
-        ends = [
-            _DAYS.index(d) if d in _DAYS else int(d) for d in span.replace("*", "0-6").split("-")
-        ]
-        first, last = ends[0], ends[-1] or (7 if ends[0] else 0)
-        if len(ends) > 2 or not first <= last <= 7:
-            raise ValueError(f"{part} names no days of the week")
-        chosen.update(range(first, last + 1, int(step or 1)))
-    return ",".join(sorted({_DAYS[day % 7] for day in chosen}))
+    return cron

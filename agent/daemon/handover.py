@@ -7,20 +7,21 @@ from functools import partial
 from agent.daemon.events import Origin
 from agent.daemon.listener import Client
 from agent.daemon.service import Service
-from agent.scanning.remote import PACKET_BYTES, VERSION
+from agent.scanning.remote import PACKET_BYTES, VERSION, send_verdict
 from vendor_kit.errors import InsituError
 
 _FLUSH_SECONDS = 1
 
 
 def serve_handover(service: Service, client: Client) -> None:
-    connection, scanner = client.connection, service.scanner
+    connection = client.connection
     caller = service.groups.caller(connection)
     origin = Origin("cli", caller.name if caller else None)
     greeting = {"version": VERSION, "jobs": service.jobs, "problems": service.problems()}
     connection.send(json.dumps(greeting).encode())
     while not service.stopping.is_set():
         packet, descriptors, _, _ = socket.recv_fds(connection, PACKET_BYTES, 1)
+        scanner = service.scanner
         try:
             request = json.loads(packet)
             scan = (
@@ -36,7 +37,8 @@ def serve_handover(service: Service, client: Client) -> None:
             for descriptor in descriptors:
                 service.site.database.close_foreign(descriptor)
         service.report(verdict, origin, seconds)
-        connection.send(json.dumps(vars(verdict)).encode())
-    scanner.recorder.flush(_FLUSH_SECONDS)
-    if fault := scanner.recorder.fault:
+        send_verdict(connection, verdict)
+    recorder = service.scanner.recorder
+    recorder.flush(_FLUSH_SECONDS)
+    if fault := recorder.fault:
         connection.send(json.dumps({"unrecorded": str(fault)}).encode())

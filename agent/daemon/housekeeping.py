@@ -16,6 +16,8 @@ from vendor_kit.errors import InsituError
 from vendor_kit.files import write_atomically
 
 _DRIFT_SECONDS = 3600
+_RETRY_SECONDS = 5
+_ALARMING_LOG_BYTES = 256 << 20
 _OVER_CAP = (
     "The database is over retention.max_mib, and all that is left is corrections and their"
     " files, which never expire. Raise the setting."
@@ -29,8 +31,20 @@ class _Jobs:
         self._service = service
         self._site = service.site
         self._retrainer = retrainer
-        self._expiry = Expiry(self._site.database, self._site.settings.retention, service.stopping)
         self._drift_of: tuple[int, float] | None = None
+
+    @property
+    def _expiry(self) -> Expiry:
+        return Expiry(self._site.database, self._site.settings.retention, self._service.stopping)
+
+    def write_ahead_log(self) -> str | None:
+        database = self._site.database
+        if database.trim_log() or database.log_bytes() < _ALARMING_LOG_BYTES:
+            return None
+        return (
+            f"{database.path}-wal keeps growing, since a program has long been reading the"
+            " database. End that program; `fuser` lists those that have the file open."
+        )
 
     def age(self) -> None:
         self._expiry.by_age(time.time())
@@ -60,15 +74,22 @@ class _Jobs:
 
 @contextmanager
 def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
-    def run(name: str, job: Callable[[], str | None]) -> None:
+    due: dict[str, float] = {}
+
+    def run(name: str, job: Callable[[], str | None], seconds: float) -> None:
+        """A job that failed is tried again soon, so that health clears with the fault."""
+        if time.monotonic() < due.get(name, 0):
+            return
         try:
             service.set_problem(name, job())
+            due[name] = time.monotonic() + seconds - _RETRY_SECONDS
         except (InsituError, OSError) as error:
             service.set_problem(name, f"The daemon's {name} failed: {error}")
 
     jobs = _Jobs(service, retrainer)
     every: dict[str, tuple[Callable[[], str | None], float]] = {
         "retraining schedule": (retrainer.tick, 1),
+        "write-ahead log": (jobs.write_ahead_log, 2),
         "metrics file": (jobs.metrics, 15),
         "expiry by size": (jobs.size, 60),
         "drift check": (jobs.drift, 2),
@@ -79,7 +100,8 @@ def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
     )
     now = datetime.now(UTC)
     for name, (job, seconds) in every.items():
-        scheduler.add_job(run, "interval", [name, job], seconds=seconds, next_run_time=now)
+        pause = min(seconds, _RETRY_SECONDS)
+        scheduler.add_job(run, "interval", [name, job, seconds], seconds=pause, next_run_time=now)
     scheduler.start()
     try:
         yield

@@ -1,6 +1,7 @@
 """Run the API on the connections that a `Listener` accepts, so that its limits hold here too."""
 
 import asyncio
+import socket
 import ssl
 import threading
 from pathlib import Path
@@ -10,8 +11,8 @@ from uvicorn import Config
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
-from agent.daemon.callers import Groups
 from agent.daemon.listener import Client
+from agent.daemon.service import Service
 from vendor_kit.errors import InsituError
 
 _BUSY = b'{"error":"The daemon is overloaded.","remedy":"Try again shortly."}'
@@ -67,6 +68,11 @@ def _clocked(app: ASGIApp) -> ASGIApp:
 
 
 class _Connection(H11Protocol):
+    """Uvicorn's public `Server` accepts connections itself, and never shows their sockets.
+
+    Callers' roles come from the socket's credentials, and slow clients are cut off through it.
+    """
+
     ended: threading.Event
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -77,11 +83,14 @@ class _Connection(H11Protocol):
 
 
 class HttpServer:
-    def __init__(self, app: ASGIApp, groups: Groups, tls: ssl.SSLContext | None) -> None:
-        self._groups = groups
-        self._tls = tls
+    """`app` and `tls` may be replaced while it runs."""
+
+    def __init__(self, service: Service, app: ASGIApp, tls: ssl.SSLContext | None) -> None:
+        self._service = service
+        self.app = app
+        self.tls = tls
         self._config = Config(
-            _clocked(app),
+            _clocked(self._answer),
             interface="asgi3",
             http="h11",
             ws="none",
@@ -96,12 +105,18 @@ class HttpServer:
 
     def serve(self, client: Client) -> None:
         """Returns when the connection has ended."""
-        caller = self._groups.caller(client.connection)
-        state = {"client": client, "caller": caller}
+        is_local = client.connection.family == socket.AF_UNIX
+        state = {"client": client}
         protocol = _Connection(self._config, ServerState(), state, self._loop)
         protocol.ended = threading.Event()
         adopting = self._loop.connect_accepted_socket(
-            lambda: protocol, client.connection.dup(), ssl=None if caller else self._tls
+            lambda: protocol, client.connection.dup(), ssl=None if is_local else self.tls
         )
         asyncio.run_coroutine_threadsafe(adopting, self._loop).result()
         protocol.ended.wait()
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # For each request, since a reload may have taken a role away.
+        state, groups = scope["state"], self._service.groups
+        state["caller"] = groups.caller(state["client"].connection)
+        await self.app(scope, receive, send)

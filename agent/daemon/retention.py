@@ -22,6 +22,7 @@ from vendor_kit.drift.alarm import BASELINE_WEEKS
 _DAY = 86400
 _BATCH = 2000  # rows in a transaction, so that a correction never waits long
 _PAUSE_SECONDS = 0.01  # between transactions, which lets other writers in
+_READER_SECONDS = 0.2
 _PAGES_AT_ONCE = 2000
 
 _NAMED = exists().where(corrections.c.sha256 == files.c.sha256).correlate(files) | exists().where(
@@ -85,6 +86,15 @@ class Expiry:
         yield from self._drop(files.c.last_seen, ~_NAMED)
         yield from self._drop(scans.c.at, _SPARE_SCAN)
 
+    def _pause(self) -> bool:
+        """Wait for other writers, and for long readers to let the log be emptied. False to stop."""
+        pause = _PAUSE_SECONDS
+        while not self.stopping.wait(pause):
+            if self.database.trim_log(wait=False):
+                return True
+            pause = _READER_SECONDS
+        return False
+
     def _fits(self) -> bool:
         with self.database.reading() as connection:
             return used_bytes(connection) <= self.settings.max_mib << 20
@@ -100,7 +110,7 @@ class Expiry:
         table = order.table
         further: ColumnElement[bool] = true()
         batch = select(order, table.c.id).order_by(order, table.c.id).limit(_BATCH)
-        while not self.stopping.wait(_PAUSE_SECONDS):
+        while self._pause():
             with self.database.reading() as connection:
                 rows = connection.execute(batch.where(further, chosen)).all()
             if not rows:
@@ -117,7 +127,7 @@ class Expiry:
 
     def _shrink(self) -> None:
         """Give free pages back to the disk."""
-        while not self.stopping.wait(_PAUSE_SECONDS):
+        while self._pause():
             with self.database.writing(durable=False) as connection:
                 free = _pragma(connection, "freelist_count")
                 for _ in range(min(free, _PAGES_AT_ONCE)):  # the driver takes one step a call

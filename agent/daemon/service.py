@@ -1,4 +1,4 @@
-"""What every door of the daemon shares."""
+"""What every part of the daemon shares."""
 
 import logging
 import socket
@@ -16,35 +16,49 @@ from agent.scanning.verdict import Verdict
 from agent.store.site import Site
 from vendor_kit.errors import InsituError
 
-_LARGEST_STREAMS_AT_ONCE = 8
+LARGEST_STREAMS_AT_ONCE = 8
 _log = logging.getLogger("insitu")
 
 
 class Service:
+    """A reload replaces `scanner`, `log` and `groups`, so read them anew for each request."""
+
     def __init__(self, site: Site, scanner: Scanner, log: VerdictLog) -> None:
         self.site = site
-        self.scanner = scanner
-        self.log = log
-        self.jobs = site.settings.scan.jobs
         self.version = version("insitu")
-        clients = site.settings.clients
-        self.groups = Groups(clients.analyst_group, clients.scanner_group)
-        self.spool_space = Budget(_LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
         self.stopping = threading.Event()
         self.scanning = 0
         self._lock = threading.Lock()
         self._problems: dict[str, str] = {}
+        self._configure(scanner, log)
+        self.spool_space = Budget(LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
+        self.metrics = Metrics()
+        gauges = self.metrics.gauges
+        gauges["model"].set_function(lambda: self.scanner.serving.judge.number)
+        gauges["problems"].set_function(lambda: len(self.problems()))
+        gauges["scans_in_progress"].set_function(lambda: self.scanning)
+        gauges["unrecorded_scans"].set_function(lambda: self.scanner.recorder.lost)
+
+    def reconfigure(self, scanner: Scanner, log: VerdictLog) -> None:
+        """Take up the site's present settings."""
+        old_scanner, old_log = self.scanner, self.log
+        self._configure(scanner, log)
+        old_log.close()
+        if scanner is not old_scanner:
+            scanner.recorder.lost += old_scanner.recorder.lost
+            self.spool_space = Budget(LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
+
+    def _configure(self, scanner: Scanner, log: VerdictLog) -> None:
+        settings = self.site.settings
+        self.scanner = scanner
+        self.log = log
+        self.jobs = settings.scan.jobs
+        self.groups = Groups(settings.clients.analyst_group, settings.clients.scanner_group)
         self._observer = {
             "product": "insitu",
             "version": self.version,
             "hostname": socket.gethostname(),
-        } | ({"name": site.settings.name} if site.settings.name else {})
-        self.metrics = Metrics()
-        gauges = self.metrics.gauges
-        gauges["model"].set_function(lambda: scanner.serving.judge.number)
-        gauges["problems"].set_function(lambda: len(self.problems()))
-        gauges["scans_in_progress"].set_function(lambda: self.scanning)
-        gauges["unrecorded_scans"].set_function(lambda: scanner.recorder.lost)
+        } | ({"name": settings.name} if settings.name else {})
 
     def answer(
         self, scan: Callable[[], Verdict], origin: Origin, path: str | None = None

@@ -22,10 +22,8 @@ class Spool:
         self._spilled = 0
 
     def add(self, piece: bytes) -> None:
-        if not self._file and len(self._held) >= 2 and not self._held.startswith(b"MZ"):
-            return  # it will be skipped, whatever follows
         self._held += piece
-        if len(self._held) > SMALL_BYTES and (self._file or self._held.startswith(b"MZ")):
+        if len(self._held) > SMALL_BYTES:
             self._spill()
 
     def scan(self, scanner: Scanner, name: str | None) -> Verdict:

@@ -1,12 +1,13 @@
 """The daemon's first steps. Light, so that a parser loads while the rest does."""
 
+import errno
 import fcntl
 import logging
 import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from agent.daemon.options import Options
@@ -16,17 +17,32 @@ from agent.store.site import Site
 from vendor_kit.errors import InsituError
 
 
+def _lock(site: Site, descriptor: int) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise InsituError(
+            f"A daemon is already running on {site.home}.", "Stop it first."
+        ) from error
+
+
 @contextmanager
 def _sole_daemon(site: Site) -> Iterator[None]:
-    flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
-    with os.fdopen(os.open(site.home / "daemon.lock", flags, 0o600)) as lock:
-        site.adopt(lock.fileno())
+    with ExitStack() as stack:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise InsituError(
-                f"A daemon is already running on {site.home}.", "Stop it first."
-            ) from error
+            lock = os.open(site.home / "daemon.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+        else:
+            stack.callback(os.close, lock)
+            site.adopt(lock)
+            _lock(site, lock)
+        # A full disk may have no room for a new file, and NFS cannot lock a folder.
+        folder = os.open(site.home, os.O_RDONLY | os.O_DIRECTORY)
+        stack.callback(os.close, folder)
+        with suppress(OSError):
+            _lock(site, folder)
         yield
 
 

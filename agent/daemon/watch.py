@@ -5,6 +5,7 @@ for file systems that send no events.
 """
 
 import hashlib
+import math
 import os
 import re
 import stat
@@ -17,10 +18,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import watchfiles
-
 from agent.daemon import watch_marks
 from agent.daemon.events import Origin
+from agent.daemon.folder_events import FolderEvents
 from agent.daemon.service import Service
 from agent.daemon.watch_marks import FAILED, Mark
 from agent.scanning.ordered import in_order
@@ -29,8 +29,9 @@ from agent.store.database import StorageError
 from vendor_kit.errors import InsituError
 from vendor_kit.features.samples import walk
 
-_TICK_MILLISECONDS = 200
+_TICK_SECONDS = 0.1
 _SWEEP_SECONDS = 300
+_SWEEP_SECONDS_WITHOUT_EVENTS = 5
 _RETRY_SECONDS = 2
 _PATIENCE = 15  # times the settling time, for a file that looks unfinished
 _BATCH = 200
@@ -61,71 +62,77 @@ class Watcher:
     def __init__(self, service: Service, folders: tuple[Path, ...]) -> None:
         self._service = service
         self._database = service.site.database
-        self._folders = folders
-        self._settle = service.site.settings.watch.settle_seconds
+        self._wanted = self._folders = folders
+        self._reconfigured = True
+        self._settle = 0.0
+        self._own: tuple[str, ...] = ()
         self._waiting: dict[Path, _Waiting] = {}
         self._unmarked: dict[Path, Mark] = {}
         self._sweep: Iterator[None] | None = None
         self._swept_at = 0.0
+        self._missed_events = False
         # A kill can fall between a verdict's line and its mark.
-        self._logged = service.log.recent_ids()
-        # The site's own files change at every scan. A folder inside the home can still be watched.
-        home = service.site.home
-        self._own = (f"{home}/",) * any(map(home.is_relative_to, folders))
-        self._own += (str(service.log.path.resolve()),) if service.log.path else ()
+        self._logged = service.log.recent_ids() if folders else set()
         service.metrics.gauges["watch_waiting_files"].set_function(lambda: len(self._waiting))
         self.thread = threading.Thread(target=self._run, name="watch", daemon=True)
 
+    def configure(self, folders: tuple[Path, ...]) -> None:
+        """Watch these from now on, under the site's present settings. Any thread may call it."""
+        self._wanted, self._reconfigured = folders, True
+
     def _run(self) -> None:
-        with suppress(InsituError):
-            watch_marks.retry_failed(self._database)
-        faults = 0
         while not self._service.stopping.is_set():
-            started = time.monotonic()
             try:
-                self._follow(polling=faults >= 3)
-            except (OSError, RuntimeError, InsituError) as error:
-                # RuntimeError: a name that is not UTF-8. OSError: no inotify watches are left.
-                at_once = isinstance(error, OSError) and time.monotonic() < started + 60
-                faults = faults + 1 if at_once else 0
+                if self._reconfigured:
+                    self._begin()
+                with closing(FolderEvents()) as events:
+                    self._follow(events)
+            except (OSError, InsituError) as error:
                 self._service.set_problem("watch", f"Watching folders failed, and resumes: {error}")
                 self._service.stopping.wait(_RETRY_SECONDS)
 
-    def _follow(self, polling: bool) -> None:
-        """Returns when a folder has come, gone or been replaced."""
+    def _begin(self) -> None:
+        self._reconfigured = False
+        site, log = self._service.site, self._service.log
+        self._folders, self._settle = self._wanted, site.settings.watch.settle_seconds
+        self._waiting.clear()  # the sweep finds again those that are still watched
+        # The site's own files change at every scan. A folder inside the home can still be watched.
+        self._own = (f"{site.home}/",) * any(map(site.home.is_relative_to, self._folders))
+        self._own += (str(log.path.resolve()),) if log.path else ()
+        with suppress(InsituError):
+            watch_marks.retry_failed(self._database)
+
+    def _follow(self, events: FolderEvents) -> None:
+        """Returns at a reload, or when a folder has come, gone or been replaced."""
         present = self._present()
         missing = [str(folder) for folder in self._folders if folder not in present]
         problem = f"Cannot read {', '.join(missing)}. Restore the folder, or its permissions."
         self._service.set_problem("folders", problem if missing else None)
-        self._sweep, self._swept_at = None, float("-inf")
-        for changes in watchfiles.watch(
-            *present,
-            watch_filter=None,
-            debounce=_TICK_MILLISECONDS,
-            rust_timeout=_TICK_MILLISECONDS,
-            yield_on_timeout=True,
-            stop_event=self._service.stopping,
-            force_polling=polling,
-            poll_delay_ms=5000,
-            ignore_permission_denied=True,
-        ):
+        self._sweep, self._swept_at = None, -math.inf
+        for folder in present:
+            events.follow(folder)
+        while not self._service.stopping.wait(_TICK_SECONDS):
+            changed, overflowed = events.changes()
             # A folder that is moved in brings files that send no events.
-            changed = {Path(name) for _, name in changes}
-            added = {Path(name) for kind, name in changes if kind == watchfiles.Change.added}
-            self._notice([*changed, *walk(filter(_is_real_folder, added))])
-            self._work(tuple(present))
+            self._notice([*changed, *walk(filter(_is_real_folder, changed))])
+            self._missed_events |= overflowed or events.exhausted
+            pause = _SWEEP_SECONDS_WITHOUT_EVENTS if self._missed_events else _SWEEP_SECONDS
+            if not self._sweep and time.monotonic() > self._swept_at + pause:
+                if self._missed_events:  # among them, perhaps, those of new folders
+                    for folder in present:
+                        events.follow(folder)
+                self._sweep, self._missed_events = self._sweeping(tuple(present)), False
+            self._work()
             self._service.set_problem("watch", None)
-            if self._present() != present:
+            if self._reconfigured or self._present() != present:
                 return
 
     def _present(self) -> dict[Path, int]:
         readable = (f for f in self._folders if os.access(f, os.R_OK | os.X_OK))
         return {folder: folder.stat().st_ino for folder in readable}
 
-    def _work(self, folders: tuple[Path, ...]) -> None:
+    def _work(self) -> None:
         """Sweep and scan for a moment, and then look at the events again."""
-        if not self._sweep and time.monotonic() > self._swept_at + _SWEEP_SECONDS:
-            self._sweep = self._sweeping(folders)
         until = time.monotonic() + 0.5
         while self._sweep and len(self._waiting) < _MOST_WAITING and time.monotonic() < until:
             if next(self._sweep, True):

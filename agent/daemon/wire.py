@@ -5,6 +5,7 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agent.daemon.listener import Client
@@ -14,6 +15,7 @@ _LONGEST_COMMAND = 4200  # a word and a path
 _MOST_DESCRIPTORS = 16
 _TERMINATORS = {ord("z"): b"\0", ord("n"): b"\n"}
 _LENGTH = struct.Struct(">I")
+_WAKE_EVERY = struct.pack("ll", 0, 250_000)  # to see whether a stream has been cut off
 
 
 class ProtocolError(Exception):
@@ -62,15 +64,20 @@ class Wire:
         if self.terminator == b"\n":
             line = line.removesuffix(b"\r")
         word, _, argument = line.partition(b" ")
+        self.client.has_asked = True
         return Command(word, argument, terminator is not None)
 
     def stream(self, most: int) -> Iterator[bytes]:
         """The content of an INSTREAM, in pieces."""
+        self.client.connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _WAKE_EVERY)
+        self.client.streaming = True
+        self.client.heard(len(self._buffer))
         while True:
             while len(self._buffer) < _LENGTH.size:
                 self._read_more()
             (left,) = _LENGTH.unpack(self._take(_LENGTH.size))
             if not left:
+                self.client.streaming = False
                 return
             if (most := most - left) < 0:
                 raise ProtocolError("INSTREAM size limit exceeded. ERROR")
@@ -97,13 +104,17 @@ class Wire:
         return taken
 
     def _read(self) -> bool:
-        data, descriptors, _, _ = socket.recv_fds(self.client.connection, _READ_BYTES, 1)
-        self._descriptors.extend(descriptors)
-        if self.client.cut_at:
-            raise ProtocolError("Command read timed out. ERROR")
+        data = None
+        while data is None:
+            with suppress(BlockingIOError):
+                data, descriptors, _, _ = socket.recv_fds(self.client.connection, _READ_BYTES, 1)
+                self._descriptors.extend(descriptors)
+            if self.client.cut_at:
+                raise ProtocolError("Command read timed out. ERROR")
         if len(self._descriptors) > _MOST_DESCRIPTORS:
             raise ProtocolError("Too many file descriptors. ERROR")
-        self.client.heard(len(data))
+        if self.client.streaming:
+            self.client.heard(len(data))
         self._buffer += data
         return bool(data)
 

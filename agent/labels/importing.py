@@ -6,7 +6,9 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -179,15 +181,29 @@ def _with_files_read(
             yield oldest()
 
 
+def _oversized(claim: FileClaim, path: Path, reason: str) -> _Sample:
+    """Too large to parse, but its hash can still be corrected."""
+    with path.open("rb") as stream:
+        digests = files.Digests.of_pieces(iter(partial(stream.read, 1 << 20), b""))
+        size = stream.tell()
+    place, unparsed = os.fsencode(path.absolute()), Extraction(None, error=reason)
+    caveat = f"not trained on: {reason}"
+    return _Sample(claim.where, claim.label, digests, size, place, unparsed, caveat)
+
+
 def _sample(site: Site, pool: ExtractorPool, claim: FileClaim) -> _Sample | PassedOver:
     data, path = claim.content, None
     if isinstance(data, Path):
+        file = data
         path = os.fsencode(data.absolute())
         try:
             data = read_sample(data, pool.limits.max_file_bytes)
         except NotPE:
             return PassedOver(claim.where, NOT_PE)
         except UnreadableSample as fault:
+            with suppress(OSError, ValueError):
+                if file.is_file() and file.stat().st_size > pool.limits.max_file_bytes:
+                    return _oversized(claim, file, fault.reason)
             return PassedOver(claim.where, fault.reason)
     digests = files.Digests.of(data, hashlib.sha256(data).hexdigest())
     with site.database.reading() as connection:

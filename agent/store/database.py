@@ -3,18 +3,22 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
+from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 
 from agent.store.schema import REVISION
 from vendor_kit.errors import InsituError
 
 _BUSY_SECONDS = 30
 _KEPT_LOG_BYTES = 16 << 20
+_MOST_LOG_BYTES = 64 << 20
+_TRIM_MILLISECONDS = 1000
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
 
 class StorageError(InsituError):
@@ -22,11 +26,19 @@ class StorageError(InsituError):
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
-    if connection.execute("PRAGMA page_count").fetchall() == [(0,)]:
-        connection.execute("PRAGMA auto_vacuum=INCREMENTAL")  # so that expiry can free the disk
-    connection.execute("PRAGMA journal_mode=WAL")
-    connection.execute(f"PRAGMA journal_size_limit={_KEPT_LOG_BYTES}")
-    connection.execute("PRAGMA foreign_keys=ON")
+    try:
+        if connection.execute("PRAGMA page_count").fetchall() == [(0,)]:
+            connection.execute("PRAGMA auto_vacuum=INCREMENTAL")  # so that expiry can free the disk
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute(f"PRAGMA journal_size_limit={_KEPT_LOG_BYTES}")
+        connection.execute("PRAGMA foreign_keys=ON")
+    except sqlite3.Error:
+        connection.close()  # at once, since it may hold a lock
+        raise
+
+
+def _result_code(error: OperationalError) -> int:
+    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
 
 
 def after_commit(connection: Connection, action: Callable[[], None]) -> None:
@@ -48,11 +60,67 @@ class Database:
         event.listen(self._engine, "connect", _configure)
         # Threads queue here, which is fairer and quicker than SQLite's sleep-and-retry.
         self._writer = threading.Lock()
+        self._is_shared = False  # a connection has mapped the log's index, which then stays
+        self._alone = threading.RLock()
+        self._thread = threading.local()  # `sole`: its connection that holds the whole file
+        self._sole_engine: Engine = create_engine(
+            self._engine.url, creator=self._connect_alone, poolclass=NullPool, hide_parameters=True
+        )
+
+    def _connect_alone(self) -> sqlite3.Connection:
+        """Read without the log's shared index, for which a full disk has no room."""
+        if not os.path.lexists(f"{self.path}-wal"):  # so no process is using the database
+            return sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)
+        connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
+        connection.execute("PRAGMA locking_mode=EXCLUSIVE")  # keeps the index in memory
+        return connection
+
+    def _connect(self, may_be_alone: bool) -> Connection:
+        """One from the pool or, while the pool can make none, one that holds the whole file."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                connection = self._engine.connect()
+            except OperationalError as error:
+                if not may_be_alone or _result_code(error) not in _NO_ROOM:
+                    raise
+            else:
+                self._is_shared = True
+                return connection
+            connection = self._sole_engine.connect()
+            try:
+                connection.exec_driver_sql("PRAGMA schema_version").close()
+            except OperationalError as error:
+                connection.close()
+                if _result_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)  # another process reads alone, or has found room
+            else:
+                connection.rollback()
+                return connection
 
     @contextmanager
-    def _transaction(self, *statements: str) -> Iterator[Connection]:
+    def _connection(self, is_read: bool) -> Iterator[Connection]:
+        if self._is_shared:
+            connection = self._engine.connect()
+        else:
+            with self._alone:
+                connection = self._connect(is_read)
+                if not self._is_shared:
+                    with closing(connection):
+                        self._thread.sole = connection
+                        try:
+                            yield connection
+                        finally:
+                            self._thread.sole = None
+                    return
+        with connection:
+            yield connection
+
+    @contextmanager
+    def _transaction(self, *statements: str, is_read: bool = False) -> Iterator[Connection]:
         try:
-            with self._engine.begin() as connection:
+            with self._connection(is_read) as connection, connection.begin():
                 for statement in statements:
                     connection.exec_driver_sql(statement)
                 yield connection
@@ -66,8 +134,11 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One consistent view, which blocks no writer."""
-        with self._transaction("BEGIN") as connection:
+        """One consistent view, which blocks no writer. It works on a full disk too."""
+        if outer := getattr(self._thread, "sole", None):
+            yield outer
+            return
+        with self._transaction("BEGIN", is_read=True) as connection:
             yield connection
 
     @contextmanager
@@ -81,6 +152,28 @@ class Database:
             yield connection
         for action in actions:
             action()
+
+    def log_bytes(self) -> int:
+        """The size of the write-ahead log."""
+        with suppress(FileNotFoundError):
+            return Path(f"{self.path}-wal").stat().st_size
+        return 0
+
+    def trim_log(self, *, wait: bool = True) -> bool:
+        """Empty a write-ahead log that has grown large, and tell whether it is small now.
+
+        SQLite does so itself only at a moment with no reader. `wait` holds writers off for a
+        second, to make such a moment.
+        """
+        if self.log_bytes() > _MOST_LOG_BYTES:
+            with self._writer, self._transaction() as connection:
+                run = connection.exec_driver_sql
+                run(f"PRAGMA busy_timeout={_TRIM_MILLISECONDS if wait else 0}")
+                try:
+                    run("PRAGMA wal_checkpoint(TRUNCATE)").close()
+                finally:
+                    run(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+        return self.log_bytes() <= _MOST_LOG_BYTES
 
     def close_foreign(self, descriptor: int) -> None:
         """Close a file that a user named, unless it is the database itself.
@@ -118,3 +211,4 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._is_shared = False

@@ -33,7 +33,8 @@ class ClientSettings(Record):
     analyst_group: str = "insitu-analyst"
     scanner_group: str = "insitu-scanner"
     max_connections: int = Field(256, ge=1, le=10_000)
-    seconds: float = Field(10, gt=0, le=3600)
+    seconds: float = Field(120, gt=0, le=3600)
+    command_seconds: float = Field(30, gt=0, le=3600)
 
 
 class ClamdSettings(Record):

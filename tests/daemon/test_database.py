@@ -1,15 +1,21 @@
 """The database's layout and sharing, and site.toml."""
 
+import threading
+import time
 import tomllib
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from sqlalchemy import create_engine
 
+from agent.daemon.housekeeping import housekeeping
+from agent.daemon.retention import Expiry
+from agent.daemon.retrainer import Retrainer
 from agent.store import schema
 from agent.store.database import Database
 from agent.store.settings import SiteSettings, site_settings
 from agent.store.site import Site
-from tests.daemon.harness import correct, count
+from tests.daemon.harness import correct, count, eventually
 from tests.support import ROOT
 from vendor_kit.errors import InsituError
 
@@ -49,6 +55,37 @@ def test_readers_and_a_writer_do_not_block_each_other(site):
             correct(site, {"a" * 64: 1})
             assert not held.execute(schema.corrections.select()).all()
         assert count(other, schema.corrections) == 1
+
+
+def test_expiry_waits_for_a_long_reader_and_the_log_stays_small(site, monkeypatch):
+    monkeypatch.setattr("agent.store.database._MOST_LOG_BYTES", 1 << 20)
+    monkeypatch.setattr("agent.daemon.retention._BATCH", 50)
+    with site.database.writing() as connection:
+        connection.execute(schema.vectors.insert(), [{"data": bytes(3000)}] * 8000)
+    assert site.database.trim_log()
+    expiry = Expiry(site.database, site.settings.retention, threading.Event())
+    with ThreadPoolExecutor() as threads:
+        with Site.open(site.home) as other, other.database.reading() as held:
+            held.execute(schema.corrections.select()).all()
+            expiring = threads.submit(expiry.by_age, time.time())
+            eventually(lambda: site.database.log_bytes() > 1 << 20)
+            assert not wait([expiring], 1).done
+            assert site.database.log_bytes() < 10 << 20
+            correct(site, {"a" * 64: 1})
+        expiring.result()
+    assert count(site, schema.vectors) == 0
+
+
+def test_a_log_that_cannot_be_emptied_is_a_problem(make_service, monkeypatch):
+    monkeypatch.setattr("agent.store.database._MOST_LOG_BYTES", 1000)
+    monkeypatch.setattr("agent.daemon.housekeeping._ALARMING_LOG_BYTES", 1000)
+    service = make_service()
+    with housekeeping(service, Retrainer(service)):
+        with Site.open(service.site.home) as other, other.database.reading() as held:
+            held.execute(schema.corrections.select()).all()
+            correct(service.site, {"a" * 64: 1})
+            eventually(lambda: "-wal keeps growing" in " ".join(service.problems()))
+        eventually(lambda: not service.problems())
 
 
 def test_the_sample_settings_are_all_the_defaults():

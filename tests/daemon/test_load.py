@@ -3,7 +3,10 @@
 import hashlib
 import itertools
 import re
+import socket
+import struct
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -11,16 +14,19 @@ from functools import partial
 
 import httpx
 
-from agent.daemon.listener import Door, Listener
+from agent.daemon.listener import Endpoint, Listener
 from agent.daemon.sockets import unix_socket
+from agent.store.settings import ClientSettings
 from tests.daemon.harness import (
     Daemon,
     add_candidate,
     configure,
     connect,
+    correct,
     eventually,
     instream,
     read_all,
+    sha256,
 )
 from tests.support import invoke
 from vendor_kit.features.synthetic import synthetic_pe
@@ -102,11 +108,57 @@ def test_slow_and_silent_clients_are_cut_off(home, run):
             except ConnectionError:
                 return True
 
-        for path, start in ((daemon.clamd, b"zINSTREAM\0\0\1\0\0"), (daemon.api, post + b"A: ")):
+        for path, start in ((daemon.clamd, b"zSCAN /"), (daemon.api, post + b"A: ")):
             dripping = stack.enter_context(connect(path))
             dripping.sendall(start)
             eventually(partial(is_cut, dripping))
         assert daemon.metric('insitu_refused_total{channel="clamd",reason="slow"}') >= 5
+
+
+def chunk(data):
+    return struct.pack(">I", len(data)) + data
+
+
+def test_the_default_timeouts_are_clamds():
+    assert (ClientSettings().seconds, ClientSettings().command_seconds) == (120, 30)
+
+
+def test_a_slow_stream_gets_its_verdict_and_one_that_is_cut_off_gets_an_error(site, run, samples):
+    data = samples.bad.read_bytes()
+    correct(site, {sha256(samples.bad): 1})
+    limits = {"seconds": 2, "command_seconds": 0.5}
+    configure(site.home, clients=limits, clamd={"tcp": "127.0.0.1:0"})
+    with Daemon(site.home, run) as daemon, ExitStack() as stack:
+        silent, slow, over_unix = (stack.enter_context(connect(daemon.clamd)) for _ in range(3))
+        over_tcp = socket.create_connection(("127.0.0.1", daemon.port("clamd")), 60)
+        stack.enter_context(over_tcp)
+        for client in (slow, over_unix, over_tcp):
+            client.sendall(b"nINSTREAM\n" + chunk(data[:100]))
+        for place in range(100, 104):  # longer than either limit, at about a byte a second
+            time.sleep(0.7)
+            slow.sendall(chunk(data[place : place + 1]))
+        slow.sendall(chunk(data[104:]) + bytes(4))
+        assert read_all(slow).endswith(b" FOUND\n")
+        assert b"timed out" in read_all(silent)
+
+        # Nextcloud reads nothing before the end, and sends the rest anew if a write fails.
+        series = 'insitu_refused_total{channel="clamd",reason="slow"}'
+        eventually(lambda: daemon.metric(series) == 3)
+        time.sleep(0.5)
+        for client in (over_unix, over_tcp):
+            for _ in range(500):
+                client.sendall(chunk(bytes(8192)))
+            client.sendall(bytes(4))
+            assert read_all(client) == b"Command read timed out. ERROR\n"
+
+
+def test_stalled_uploads_give_up_their_space(home, run):
+    configure(home, scan={"jobs": 1, "max_file_mib": 3})
+    program = synthetic_pe("ordinary", 0).ljust(5 << 19, b"\0")
+    with Daemon(home, run) as daemon, ExitStack() as stack:
+        for _ in range(16):
+            stack.enter_context(connect(daemon.clamd)).sendall(instream(program)[:-4])
+        eventually(lambda: not daemon.ask(instream(program)).endswith(b"ERROR\0"), 30)
 
 
 def test_stalled_clients_that_fill_the_daemon_give_way(daemon):
@@ -134,8 +186,8 @@ def test_overload_is_refused_and_not_queued(site, run):
         client.connection.sendall(b"answer")
 
     with unix_socket(site, run / "door", 0o600) as listening, ExitStack() as stack:
-        door = Door("door", [listening], serve, b"busy", patience=60)
-        listener = Listener(door, 4, lambda *why: refusals.append(why))
+        endpoint = Endpoint("door", [listening], serve, b"busy", max_connections=4)
+        listener = Listener(endpoint, lambda *why: refusals.append(why))
         listener.thread.start()
         stack.callback(listener.thread.join)
         stack.callback(listener.stop, 0)
@@ -144,7 +196,11 @@ def test_overload_is_refused_and_not_queued(site, run):
         for _ in admitted:
             working.acquire()
         for _ in range(20):
-            assert read_all(stack.enter_context(connect(run / "door"))) == b"busy"
+            refused = stack.enter_context(connect(run / "door"))
+            refused.sendall(
+                bytes(1 << 20)
+            )  # a failed write would make Nextcloud send the rest anew
+            assert read_all(refused) == b"busy"
         done.set()
         assert list(map(read_all, admitted)) == [b"answer"] * 4
     assert refusals == [("door", "overload")] * 20

@@ -7,6 +7,7 @@ import sys
 import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import psutil
 import pytest
@@ -43,6 +44,10 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
         ("0 0 3 * fri", ["Wed 03 00:00", "Fri 05 00:00", "Fri 12 00:00"]),
         ("*/20 * * * *", ["Mon 01 12:20", "Mon 01 12:40"]),
         ("@daily", ["Tue 02 00:00"]),
+        ("@midnight", ["Tue 02 00:00"]),
+        ("@yearly", ["Wed 01 00:00", "Thu 01 00:00"]),
+        ("@Annually", ["Wed 01 00:00"]),
+        ("0 3 * * fri-sun", ["Fri 05 03:00", "Sat 06 03:00", "Sun 07 03:00", "Fri 12 03:00"]),
     ],
 )
 def test_times_are_read_as_cron_reads_them(text, following):
@@ -52,7 +57,25 @@ def test_times_are_read_as_cron_reads_them(text, following):
         assert time.strftime("%a %d %H:%M", time.localtime(moment)) == expected
 
 
-@pytest.mark.parametrize("text", ["3am", "0 3 * *", "61 * * * *", "0 3 * * 8", "0 3 * * */0"])
+@pytest.mark.parametrize(
+    ("text", "now", "following"),
+    [
+        ("30 2 * * *", "2024-10-27T02:30:05+02:00", "2024-10-28T02:30+01:00"),
+        ("30 2 * * *", "2024-10-27T02:10+01:00", "2024-10-28T02:30+01:00"),
+        ("30 2 * * *", "2024-03-31T01:00+01:00", "2024-03-31T03:00+02:00"),
+        ("30 * * * *", "2024-10-27T02:30+02:00", "2024-10-27T02:30+01:00"),
+    ],
+)
+def test_a_daily_time_comes_once_when_the_clocks_change(text, now, following, monkeypatch):
+    monkeypatch.setattr("agent.daemon.cron.get_localzone", lambda: ZoneInfo("Europe/Berlin"))
+    start, expected = (datetime.fromisoformat(moment).timestamp() for moment in (now, following))
+    assert parse_cron(text).after(start) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["3am", "0 3 * *", "61 * * * *", "0 3 * * 8", "0 3 * * */0", "0 3 * * 0 root", "@reboot"],
+)
 def test_a_bad_time_is_refused(text):
     with pytest.raises(InsituError, match="not a crontab time"):
         parse_cron(text)

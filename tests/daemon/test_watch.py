@@ -1,11 +1,13 @@
 """Watched folders, written as Zeek and Suricata write them."""
 
+import errno
 import hashlib
 import os
 import shutil
 from contextlib import contextmanager
 
 import pytest
+from inotify_simple import Event, INotify, flags
 
 from agent.daemon.watch import Watcher
 from agent.store import schema
@@ -138,6 +140,36 @@ def test_moved_folders_odd_names_and_special_files(watch, folder, samples, tmp_p
         eventually(lambda: len(watching.events()) == 3)
         assert watching.names() == ["\\xff.exe", "b\nc.exe", "batch/deep/a.exe"]
         eventually(lambda: not watching.service.problems())
+
+
+def test_a_growing_file_with_any_name_holds_up_no_other(watch, folder, samples):
+    (below := folder / os.fsdecode(b"caf\xe9")).mkdir()
+    with watch() as watching, (below / os.fsdecode(b"\xff")).open("wb", buffering=0) as growing:
+
+        def is_judged():
+            growing.write(b"MZ")
+            assert not watching.service.problems()
+            return "caf\\xe9/good.exe" in watching.names()
+
+        watching.catch_up()
+        shutil.copy(samples.good, below)
+        eventually(is_judged)
+
+
+@pytest.mark.parametrize("fault", ["overflow", "no watches"])
+def test_files_whose_events_are_lost_are_found(watch, folder, samples, monkeypatch, fault):
+    def add_watch(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("agent.daemon.watch._SWEEP_SECONDS_WITHOUT_EVENTS", 0.1)
+    if fault == "overflow":
+        monkeypatch.setattr(INotify, "read", lambda *_, **__: [Event(-1, flags.Q_OVERFLOW, 0, "")])
+    else:
+        monkeypatch.setattr(INotify, "add_watch", add_watch)
+    with watch() as watching:
+        watching.catch_up()
+        shutil.copy(samples.good, folder)
+        eventually(watching.events)
 
 
 def test_a_folder_that_goes_is_a_problem_until_it_returns(watch, folder, samples):

@@ -8,7 +8,7 @@ from agent.labels.formats.json_exports import json_claims, looks_like_json
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import layout_of
 from agent.labels.formats.records import GUESS_ONLY
-from agent.labels.formats.samples import CART_MAGIC, file_claims, zip_claims
+from agent.labels.formats.samples import CART_MAGIC, file_claims, is_archive
 from agent.labels.formats.sheets import sheet_claims
 from vendor_kit.errors import InsituError
 from vendor_kit.tables.sheet import Sheet, open_sheets, open_text, require_regular, shown
@@ -58,7 +58,7 @@ def _explain_nothing(path: Path, reasons: set[str], labelling: Labelling) -> Non
         raise InsituError(f"{path} has nothing to import.", "Check that the export has rows.")
     if reasons == {NOT_PE}:
         raise InsituError(
-            f"{path} holds no PE files.", "If it holds exports or other zips, import each of those."
+            f"{path} holds no PE files.", "If it holds exports, import each of those."
         )
     if reasons == {NO_HASH}:
         raise InsituError(
@@ -79,8 +79,8 @@ def _claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterato
         return _parquet_claims(path, labelling, columns)
     if is_workbook(path):
         return _sheet_claims(path, labelling, columns)
-    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return zip_claims(path, labelling)
+    if is_archive(path):
+        return file_claims(path, labelling)
     with open_text(path) as text:
         if not looks_like_json(opening := text.read(4096)):
             return _sheet_claims(path, labelling, columns)
