@@ -1,7 +1,7 @@
 """A synthetic stand-in for EMBER2024's test archives, and a loopback Hub that serves them.
 
-A record takes each group from one of 40 real harmless files, has its own hash, size, timestamp and
-counts, and is labelled by the published model plus noise. As in the published archives, each
+A record takes each group from one of 40 real harmless files, has its own hash, timestamp and count
+of strings, and is labelled by the published model plus noise. As in the published archives, each
 weekly file lists its records and then lists them again, with capa's findings added.
 """
 
@@ -28,6 +28,17 @@ from vendor_kit.model.trees import Booster
 MODEL = "EMBER2024_PE.model"
 SHARES = {"Win32": 6, "Win64": 2, "Dot_Net": 1}
 FIRST_DAY = datetime(2024, 9, 22, tzinfo=UTC)
+QUICK_SETTINGS = """
+[learner]
+trees = 10
+column_share = 0.05
+bins = 15
+[hardening]
+evasions = 20
+[margins]
+missed = 0.2
+false_positives = 0.2
+"""
 _LONGEST_GROUP = 6000  # characters; records then average the published 11 KB or so
 
 

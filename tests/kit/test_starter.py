@@ -13,7 +13,14 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.ember_mock import MODEL, hub_serving, week_lines, write_archive, write_mock
+from tests.ember_mock import (
+    MODEL,
+    QUICK_SETTINGS,
+    hub_serving,
+    week_lines,
+    write_archive,
+    write_mock,
+)
 from tests.support import BIN, invoke, json_lines, run
 from vendor_kit.errors import InsituError
 from vendor_kit.progress import silent
@@ -25,17 +32,6 @@ from vendor_kit.starter.weeks import find_weeks
 from vendor_kit.tables.read import read_table
 
 POOL = 600
-QUICK = """
-[learner]
-trees = 10
-column_share = 0.05
-bins = 15
-[hardening]
-evasions = 20
-[margins]
-missed = 0.2
-false_positives = 0.2
-"""
 WIN32 = FILE_TYPES[0].archive
 
 
@@ -68,7 +64,7 @@ def hub(copied, monkeypatch, tmp_path):
 
 @pytest.fixture
 def arguments(keys, tmp_path):
-    (tmp_path / "quick.toml").write_text(QUICK)
+    (tmp_path / "quick.toml").write_text(QUICK_SETTINGS)
     (tmp_path / "out").mkdir()
     key, kit = ("--key", keys / "vendor.key"), ("-o", tmp_path / "out/starter.kit")
     return "starter", *key, *kit, "--rows", "720", "--config", tmp_path / "quick.toml"
