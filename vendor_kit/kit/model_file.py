@@ -9,6 +9,8 @@ import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from vendor_kit.errors import InsituError
 from vendor_kit.model.trees import END_OF_TREES, Booster, fields
 from vendor_kit.tables.sheet import require_regular, shown
 
-_MOST_BYTES = 1 << 30
+_MEBIBYTE, _MOST_MEBIBYTES = 1 << 20, 2048
 _MOST_CATEGORY_WORDS = 1 << 24
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ": lzma.open,
@@ -76,12 +78,12 @@ def _unpacked(path: Path) -> bytes:
     opener = next((way for magic, way in _UNPACKERS.items() if start.startswith(magic)), open)
     try:
         with opener(path, "rb") as stream:
-            content: bytes = stream.read(_MOST_BYTES + 1)
+            blocks = list(islice(iter(partial(stream.read, _MEBIBYTE), b""), _MOST_MEBIBYTES + 1))
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise InsituError(f"{path} cannot be unpacked: {error}.", "Copy it again.") from error
-    if len(content) > _MOST_BYTES:
-        raise InsituError(f"{path} holds over 1 GiB.", "Give a LightGBM text model.")
-    return content
+    if len(blocks) > _MOST_MEBIBYTES:
+        raise InsituError(f"{path} holds over 2 GiB.", "Give a LightGBM text model.")
+    return b"".join(blocks)
 
 
 def _text(path: Path, content: bytes) -> str:
