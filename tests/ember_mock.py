@@ -125,7 +125,7 @@ class _Hub(BaseHTTPRequestHandler):
             return self._head(404, {"X-Error-Code": "EntryNotFound"})
         if self.path == f"/{repo}/resolve/main/{name}":
             with path.open("rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+                digest = hashlib.file_digest(stream, hub.etag).hexdigest()
             about = {"X-Linked-ETag": f'"{digest}"', "X-Linked-Size": path.stat().st_size}
             elsewhere = f"http://localhost:{hub.server_port}/storage/{name}"
             return self._head(302, about | {"X-Repo-Commit": "0" * 40, "Location": elsewhere})
@@ -151,7 +151,7 @@ class _Hub(BaseHTTPRequestHandler):
 def hub_serving(folder):
     """Set `send` to break a transfer, and `ranges` to False to ignore Range headers."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Hub) as hub:
-        hub.folder, hub.requests, hub.ranges = folder, [], True
+        hub.folder, hub.requests, hub.ranges, hub.etag = folder, [], True, "sha256"
         hub.send = lambda stream, name, content: stream.write(content)
         hub.url = f"http://127.0.0.1:{hub.server_port}"
         threading.Thread(target=hub.serve_forever, args=[0.05], daemon=True).start()

@@ -169,6 +169,13 @@ def test_categories_that_a_kit_cannot_hold(wrap, frame, change, cause):
     assert ".cat.codes" in refusal
 
 
+def test_categories_are_never_given_to_another_column(wrap, frame):
+    mixed = frame.astype({"subsystem": int})
+    data = lightgbm.Dataset(mixed, labels_of(frame), categorical_feature=["subsystem"])
+    model = lightgbm.train({"objective": "binary", "verbose": -1, "num_threads": 1}, data, 3)
+    assert "categorical_feature named others" in wrap(model)
+
+
 def test_pickles_are_never_taken_for_the_model(wrap, frame, tmp_path):
     classifier = lightgbm.LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1)
     pipeline = make_pipeline(StandardScaler(), classifier).fit(frame, labels_of(frame))
@@ -191,6 +198,7 @@ def checked(tmp_path, model, frame, labels, change=lambda read: read):
 def test_a_model_that_we_misread_cannot_be_silent(tmp_path, frame):
     model, labels = trained(frame), labels_of(frame)
     assert checked(tmp_path, model, frame, labels) == len(frame)
+    assert checked(tmp_path, model, frame.assign(machine=512), labels) == len(frame)
 
     def misread(read):
         return replace(read, booster=read.booster.parse(read.text))

@@ -26,7 +26,7 @@ from vendor_kit.errors import InsituError
 from vendor_kit.progress import silent
 from vendor_kit.starter.download import download
 from vendor_kit.starter.make import SAMPLE
-from vendor_kit.starter.published import FILE_TYPES
+from vendor_kit.starter.published import FILE_TYPES, FILES
 from vendor_kit.starter.sample import draw, sample_weeks
 from vendor_kit.starter.weeks import find_weeks
 from vendor_kit.tables.read import read_table
@@ -214,10 +214,18 @@ def test_a_broken_transfer_is_taken_up_again(hub, copied, tmp_path, ranges):
     assert (tmp_path / WIN32.name).read_bytes() == (copied / WIN32.name).read_bytes()
 
 
+def test_a_mirrors_own_kind_of_etag_is_no_fault(hub, copied, tmp_path):
+    hub.etag = "sha3_256"
+    for file in FILES[::3]:
+        download(file, tmp_path, silent)
+        assert (tmp_path / file.name).read_bytes() == (copied / file.name).read_bytes()
+
+
 def test_a_damaged_or_missing_download_is_not_kept(hub, copied, tmp_path):
-    hub.send = lambda stream, name, content: stream.write(content[::-1])
-    with pytest.raises(InsituError, match="arrived damaged"):
-        download(WIN32, tmp_path, silent)
+    hub.send = lambda stream, name, sent: stream.write(sent[:5000] + bytes(9) + sent[5009:])
+    for file in FILES[:2]:
+        with pytest.raises(InsituError, match="arrived damaged"):
+            download(file, tmp_path, silent)
     (copied / WIN32.name).unlink()
     with pytest.raises(InsituError, match=r"404.*--from DIR"):
         download(WIN32, tmp_path, silent)

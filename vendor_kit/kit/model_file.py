@@ -64,7 +64,7 @@ def read_model(path: Path) -> ModelFile:
     head = re.sub(r"(?m)^objective=.*", "objective=binary sigmoid:1", head)
     head = re.sub(r"(?m)^average_output\n", "", head)
     booster = Booster.parse("\nTree=".join([head, *trees]) + finished)
-    categories = _categories(tail, booster)
+    categories = _categories(header, tail, booster)
     if scale != 1 or categories:
         trees = [_restated(tree, scale, categories) for tree in trees]
         booster = Booster.parse("\nTree=".join([head, *trees]) + finished)
@@ -122,7 +122,7 @@ def _steepness(header: dict[str, str]) -> float:
     )
 
 
-def _categories(tail: str, booster: Booster) -> Categories:
+def _categories(header: dict[str, str], tail: str, booster: Booster) -> Categories:
     """LightGBM trains on a pandas category's codes, and lists the values after the trees."""
     listed = re.search(r"(?m)^pandas_categorical:(.*)", tail)
     if not listed and "end of parameters" not in tail and booster.nodes.category_words.any():
@@ -140,7 +140,7 @@ def _categories(tail: str, booster: Booster) -> Categories:
         return {}
     stated = re.search(r"(?m)^\[categorical_feature: ([\d,]*)\]", tail)
     columns = sorted(map(int, re.findall(r"\d+", stated[1]))) if stated else []
-    if len(columns) != len(lists) or columns[-1] >= len(booster.names):
+    if not _hold_codes(columns, lists, header.get("feature_infos", "").split()):
         raise InsituError(
             f"The model was trained on {len(lists)} pandas category columns, and its file does"
             " not say which they are: some are ordered, or categorical_feature named others.",
@@ -158,6 +158,15 @@ def _categories(tail: str, booster: Booster) -> Categories:
                     _USE_CODES,
                 )
     return {column: list(map(int, values)) for column, values in zip(columns, lists, strict=True)}
+
+
+def _hold_codes(columns: list[int], lists: list[list[Any]], infos: list[str]) -> bool:
+    """Whether each column's values in training, which `infos` lists, can be its list's codes."""
+    return len(columns) == len(lists) and all(
+        column < len(infos)
+        and all(int(code) < len(values) for code in re.findall(r"(?<![-\d])\d+", infos[column]))
+        for column, values in zip(columns, lists, strict=True)
+    )
 
 
 def _restated(tree: str, scale: float, categories: Categories) -> str:

@@ -59,7 +59,8 @@ class Comparison:
         """Refuse values, as the table stores them, that the kit would read as others."""
         names = self._ours.columns
         for column, known in self._categories.items():
-            if np.isin(values[:, column], known).mean() < 0.5:
+            cells = values[:, column]
+            if np.isin(cells, known).mean() < 0.5 and np.isin(cells, range(-1, len(known))).all():
                 raise InsituError(
                     f"Most values of {shown(names[column])} in {path} are not among the model's"
                     f" pandas categories, such as {known[-1]}.",

@@ -4,6 +4,8 @@ import hashlib
 import os
 import re
 import shutil
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -16,7 +18,8 @@ from huggingface_hub.utils import build_hf_headers, disable_progress_bars  # typ
 from vendor_kit.errors import InsituError
 from vendor_kit.files import sync_directory
 from vendor_kit.progress import Progress
-from vendor_kit.starter.published import HubFile
+from vendor_kit.starter.published import MODEL_SHA256, HubFile
+from vendor_kit.tables.ember2024 import unpacking
 
 _MEGABYTE = 10**6
 
@@ -50,7 +53,9 @@ def download(file: HubFile, folder: Path, progress: Progress) -> None:
             "Run this again to go on from here. Set HTTPS_PROXY or HF_ENDPOINT if you need a"
             " proxy or a mirror, or fetch the files elsewhere and give --from DIR.",
         ) from error
-    _check_digest(partial, file.name, about.etag or "")
+    if not _is_whole(partial, about.etag or ""):
+        partial.unlink()
+        raise InsituError(f"{file.name} arrived damaged.", "Run this again to fetch it afresh.")
     partial.replace(folder / file.name)
     sync_directory(folder)
 
@@ -85,15 +90,14 @@ def _check_space(folder: Path, needed: int) -> None:
         )
 
 
-def _check_digest(partial: Path, name: str, etag: str) -> None:
-    """The Hub gives a large file's SHA-256 as its ETag."""
-    if not re.fullmatch("[0-9a-f]{64}", etag):
-        return
-    with partial.open("rb") as stream:
-        if hashlib.file_digest(stream, "sha256").hexdigest() == etag:
-            return
-    partial.unlink()
-    raise InsituError(
-        f"{name} arrived damaged: its SHA-256 is not the one that the server states.",
-        "Run this again to fetch it afresh.",
-    )
+def _is_whole(path: Path, etag: str) -> bool:
+    """The Hub gives a large file's SHA-256 as its ETag. A mirror may give another hash."""
+    with path.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    if digest in (etag, MODEL_SHA256):
+        return True
+    if not zipfile.is_zipfile(path):
+        return not re.fullmatch("[0-9a-f]{64}", etag)
+    with suppress(InsituError), unpacking(path), zipfile.ZipFile(path) as archive:
+        return archive.testzip() is None
+    return False

@@ -32,16 +32,17 @@ def make_starter(
     """Work in `folder`. The published files are in `source`, or else are fetched to `folder`."""
     note(f"EMBER2024 is published under the {published.LICENCE} licence by {published.CREDIT}.")
     note("The kit holds its model and some of its rows: pass that licence and credit on with it.")
-    if source and not source.is_dir():
-        raise InsituError(f"{source} is not a folder.", "Give --from the folder with the files.")
-    with _held(folder):
-        if source is None:
+    if source is None:
+        with _held(source := folder):
             _fetch(folder, note, progress)
-        weeks, path = find_weeks(source or folder), find_model(source or folder)
-        model = read_model(path)
-        if model.sha256 != published.MODEL_SHA256:
-            note(f"Warning: {path} is not the model that was published in 2025.")
-        comparison = Comparison(model)
+    elif not source.is_dir():
+        raise InsituError(f"{source} is not a folder.", "Give --from the folder with the files.")
+    weeks, path = find_weeks(source), find_model(source)
+    model = read_model(path)
+    if model.sha256 != published.MODEL_SHA256:
+        note(f"Warning: {path} is not the model that was published in 2025.")
+    comparison = Comparison(model)
+    with _held(folder):
         tables = sample_weeks(weeks, rows, folder / SAMPLE, order.threads, note, progress)
         # Built here, so that a kill leaves nothing beside the output, and the next run clears up.
         scratch = folder / _BUILDING
