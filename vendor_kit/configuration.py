@@ -8,14 +8,24 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from vendor_kit.errors import InsituError
+from vendor_kit.files import read_small
 from vendor_kit.records import Record, describe_invalid
 
+MAX_SETTINGS_BYTES = 1 << 20
+
+# The parser's memory grows with the square of a key's parts.
+_DEEP_KEY = re.compile(
+    r"""^[ \t[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){16}""",
+    re.MULTILINE,
+)
 _Settings = TypeVar("_Settings", bound=Record)
 
 
 def read_settings(path: Path, kind: type[_Settings]) -> _Settings:
     try:
-        text = path.read_text("utf-8-sig")
+        text = read_small(path, MAX_SETTINGS_BYTES).decode("utf-8-sig")
+        if _DEEP_KEY.search(text):
+            raise RecursionError
         return kind.model_validate(tomllib.loads(text))
     except UnicodeDecodeError as error:
         raise InsituError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
@@ -28,6 +38,8 @@ def read_settings(path: Path, kind: type[_Settings]) -> _Settings:
             f"{path}: {describe_invalid(error)}.",
             "Correct or remove that setting; the example in configs/ lists them all.",
         ) from error
+    except ValueError as error:
+        raise InsituError(f"{path} has a number that is too long.", "Correct it.") from error
 
 
 def _mend(text: str, error: tomllib.TOMLDecodeError) -> str:

@@ -22,6 +22,12 @@ HomeOption = Annotated[
 ]
 
 
+def pass_on_home(given: Path | None) -> None:
+    """Let --home stand before a command as well as after it. The last one wins."""
+    if given:
+        os.environ["INSITU_HOME"] = str(given)
+
+
 def site_home(given: Path | None) -> Path:
     if given:
         return given

@@ -1,9 +1,7 @@
 """Entry point of `insitu`."""
 
-import os
-
 from agent.cli import commands
-from agent.cli.context import HomeOption
+from agent.cli.context import HomeOption, pass_on_home
 from vendor_kit.cli.application import VersionOption, application, run
 
 app = application(commands, "Retrain a vendor's malware classifier on this site's corrections.")
@@ -11,9 +9,7 @@ app = application(commands, "Retrain a vendor's malware classifier on this site'
 
 @app.callback()
 def options(home: HomeOption = None, version: VersionOption = False) -> None:
-    # So that --home may stand before the command as well as after it.
-    if home:
-        os.environ["INSITU_HOME"] = str(home)
+    pass_on_home(home)
 
 
 def main() -> None:

@@ -13,8 +13,9 @@ from pathlib import Path
 from agent.daemon.options import Options
 from agent.daemon.systemd import Notifier
 from agent.scanning.workers import extractor_pool
-from agent.store.site import Site
+from agent.store.site import RESTORING, Site
 from vendor_kit.errors import InsituError
+from vendor_kit.files import remove_abandoned
 
 
 def _lock(site: Site, descriptor: int) -> None:
@@ -60,6 +61,7 @@ def start_daemon(home: Path, options: Options) -> bool:
         extractor_pool(site.settings.scan) as pool,
     ):
         pool.warm()
+        remove_abandoned(site.home, RESTORING)
         from agent.daemon.run import run_daemon
 
         return run_daemon(site, pool, options, notifier)

@@ -14,6 +14,7 @@ from vendor_kit.files import atomic_writer
 
 DATABASE = "site.db"
 FOLDERS = ("keys", "kits", "models")
+RESTORING = ".restoring-"  # begins the name of the folder in which a backup is proved
 _SECRET_BYTES = 32
 
 
@@ -79,12 +80,12 @@ class Site:
 
     def secret(self, epoch: int) -> bytes:
         path = self._secret_path(max(epoch, 0))
-        if not path.exists() or len(secret := path.read_bytes()) != _SECRET_BYTES:
+        if not path.is_file() or path.stat().st_size != _SECRET_BYTES:
             raise InsituError(
                 f"The site's secret {path} is missing or damaged.",
                 "Restore it from a backup, or draw a new one with `insitu retrain --rekey`.",
             )
-        return secret
+        return path.read_bytes()
 
     def draw_secret(self) -> int:
         epoch = self.epoch + 1

@@ -1,6 +1,8 @@
 """A backup file: an uncompressed zip of a site's files, and a manifest with their digests."""
 
 import hashlib
+import io
+import stat
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -15,7 +17,8 @@ from vendor_kit.errors import InsituError
 from vendor_kit.records import Record, describe_invalid
 
 _MANIFEST = "insitu-backup.json"
-_MOST_MANIFEST_BYTES = 64 << 20
+_MOST_LISTING_BYTES = 8 << 20  # of the manifest, or the zip's directory: some 40,000 members
+_MOST_SMALL_BYTES = 1 << 20  # of a key, or the settings
 _CHUNK_BYTES = 1 << 20
 # No name can lead out of the site.
 _SITE_FILE = r"^(site\.(db|toml)|(keys|kits|models)/\w[\w.-]*)$"
@@ -33,7 +36,7 @@ class BackupManifest(Record):
     created: datetime
     insitu: str
     log_head: str
-    members: tuple[Member, ...]
+    members: tuple[Member, ...] = Field(fail_fast=True)
 
 
 def _copy(name: str, source: IO[bytes], target: IO[bytes]) -> Member:
@@ -59,14 +62,29 @@ def add_manifest(archive: zipfile.ZipFile, manifest: BackupManifest) -> None:
     archive.writestr(_private(_MANIFEST), manifest.model_dump_json(indent=1))
 
 
+class _BoundedReader(io.BufferedReader):
+    """`zipfile` reads a directory of any size at once, and needs many times that to list it."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > _MOST_LISTING_BYTES:
+            raise zipfile.BadZipFile("it lists too many members")
+        return super().read(size)
+
+
 class Backup:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
         self._archive = archive
         # Nothing compressed, so nothing unpacks to more than the file's own size.
         if any(e.compress_type or e.flag_bits & _ENCRYPTED for e in archive.infolist()):
             raise zipfile.BadZipFile("it has compressed or encrypted members")
-        with archive.open(_MANIFEST) as stream:
-            self.manifest = BackupManifest.model_validate_json(stream.read(_MOST_MANIFEST_BYTES))
+        self.manifest = BackupManifest.model_validate_json(archive.read(_MANIFEST))
+        for member in self.manifest.members:
+            if archive.getinfo(member.name).file_size != member.size:
+                raise zipfile.BadZipFile(f"{member.name} does not match its size")
+            if member.size > _MOST_SMALL_BYTES and member.name.startswith(("keys/", "site.toml")):
+                raise zipfile.BadZipFile(f"{member.name} is too large")
+        if sum(member.size for member in self.manifest.members) > size:
+            raise zipfile.BadZipFile("its members overlap or repeat")
 
     def unpack(self, member: Member, target: IO[bytes]) -> None:
         with self._archive.open(member.name) as source:
@@ -77,8 +95,10 @@ class Backup:
 @contextmanager
 def open_backup(path: Path) -> Iterator[Backup]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            yield Backup(archive)
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            raise zipfile.BadZipFile("it is a folder, a pipe or a device")
+        with _BoundedReader(io.FileIO(path)) as stream, zipfile.ZipFile(stream) as archive:
+            yield Backup(archive, status.st_size)
     except ValidationError as error:
         raise InsituError(
             f"The manifest of {path} cannot be read ({describe_invalid(error)}).",

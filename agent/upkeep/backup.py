@@ -2,9 +2,9 @@
 
 import os
 import sqlite3
-import tempfile
 import zipfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -14,14 +14,15 @@ from typing import BinaryIO, cast
 from sqlalchemy import Connection
 
 from agent.store import audit
-from agent.store.database import Database
 from agent.store.settings import SETTINGS
 from agent.store.site import DATABASE, Site
 from agent.upkeep import archive
 from agent.upkeep.integrity import check_database, stored_files
 from vendor_kit.errors import InsituError
-from vendor_kit.files import atomic_writer
+from vendor_kit.files import atomic_writer, scratch_folder
 from vendor_kit.progress import Progress, silent
+
+_SCRATCH = ".backing-up-"
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,12 @@ def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent
     """A site too damaged to restore is refused, so that it cannot displace a good backup."""
     _check_output(site, output, replace)
     # Beside the output, since the site's own disk may be the reason for the backup.
-    with tempfile.TemporaryDirectory(prefix=".backing-up-", dir=output.parent) as scratch:
-        _require_private(Path(scratch))
+    with ExitStack() as stack:
         progress("Copying the database", 0, None)
-        copy = Path(scratch, DATABASE)
         with site.database.reading() as connection:
-            _copy_database(connection, copy)
-        with closing(Database(copy)) as database, database.reading() as connection:
-            check_database(connection)
             head = str(audit.head(connection))
+            copy = stack.enter_context(_copy_database(connection, output.parent))
+            check_database(connection)
             stored = stored_files(site, connection)
         if fatal := [file.fault for file in stored if file.fault and file.in_use]:
             raise fatal[0]
@@ -57,9 +55,9 @@ def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent
         # Kits, models and keys never change, and each is written before the row that needs it.
         whole = {file.path for file in stored if not file.fault}
         paths = [*site.home.glob(SETTINGS), *sorted(whole)]
-        sources = {DATABASE: copy} | {str(path.relative_to(site.home)): path for path in paths}
+        sources = {str(path.relative_to(site.home)): path for path in paths}
         with atomic_writer(output, private=True) as stream:
-            _write(stream, sources, head, progress)
+            _write(stream, copy, sources, head, progress)
     return BackedUp(str(output), output.stat().st_size, head, left_out)
 
 
@@ -95,22 +93,34 @@ def _open_source(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def _copy_database(connection: Connection, target: Path) -> None:
+@contextmanager
+def _copy_database(connection: Connection, folder: Path) -> Iterator[BinaryIO]:
+    """The copy loses its name before its first byte, so that a kill leaves nothing of it."""
     source = cast(sqlite3.Connection, connection.connection.driver_connection)
-    try:
-        with closing(sqlite3.connect(target)) as copy:
-            copy.execute("PRAGMA synchronous=OFF")  # it is scratch
-            source.backup(copy)
-    except sqlite3.Error as error:
-        raise InsituError(
-            f"The database could not be copied: {error}.",
-            "Check the free space beside the backup, and run `insitu doctor`.",
-        ) from error
+    with scratch_folder(folder, _SCRATCH) as scratch, (scratch / DATABASE).open("x+b") as stream:
+        _require_private(scratch)
+        try:
+            with closing(sqlite3.connect(scratch / DATABASE)) as copy:
+                copy.execute("PRAGMA synchronous=OFF")
+                copy.execute("PRAGMA journal_mode=OFF")
+                with suppress(OSError):  # a network share may keep a name for an open file
+                    (scratch / DATABASE).unlink()
+                    scratch.rmdir()
+                source.backup(copy)
+        except sqlite3.Error as error:
+            raise InsituError(
+                f"The database could not be copied: {error}.",
+                "Check the free space beside the backup, and run `insitu doctor`.",
+            ) from error
+        yield stream
 
 
-def _write(stream: BinaryIO, sources: dict[str, Path], head: str, progress: Progress) -> None:
-    members = []
+def _write(
+    stream: BinaryIO, database: BinaryIO, sources: dict[str, Path], head: str, progress: Progress
+) -> None:
     with zipfile.ZipFile(stream, "w") as target:
+        progress("Writing the backup", 0, len(sources))
+        members = [archive.add_member(target, DATABASE, database)]
         for done, (name, path) in enumerate(sources.items()):
             progress("Writing the backup", done, len(sources))
             with _open_source(path) as source:

@@ -73,6 +73,7 @@ def _site(home: Path) -> str:
 def examine(home: Path) -> Iterator[Check]:
     yield _run("host", host_checks.host)
     yield _run("openmp", host_checks.openmp)
+    yield _run("archives", host_checks.archives)
     yield _run("cache", host_checks.cache)
     yield _run("syslog", host_checks.syslog)
     yield (site := _run("site", partial(_site, home)))

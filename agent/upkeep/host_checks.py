@@ -51,6 +51,22 @@ def openmp() -> str:
     return "libgomp.so.1 loads"
 
 
+def archives() -> str:
+    try:
+        ctypes.CDLL("libarchive.so.13")
+    except OSError as error:
+        raise InsituError(
+            f"Opening 7z, RAR, tar, CAB and ISO files needs libarchive: {error}.",
+            "Install the package libarchive13 (on Red Hat, libarchive).",
+        ) from error
+    if not (program := shutil.which("7zz") or shutil.which("7z")):
+        raise Caution(
+            "Without 7-Zip, UDF, WIM and disk images cannot be opened, and are `error`.",
+            "Install the package 7zip.",
+        )
+    return f"libarchive.so.13 loads; 7-Zip is {program}"
+
+
 def cache() -> str:
     if not (directory := cache_directory()):
         raise Caution(

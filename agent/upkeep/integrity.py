@@ -1,5 +1,6 @@
 """Whether a site's database, keys, kits and models are whole."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,8 +97,9 @@ def _kit_fault(site: Site, kit: KitEntry) -> InsituError | None:
 
 def _model_fault(site: Site, model: ModelEntry) -> InsituError | None:
     path = site.model_path(model.digest)
-    if path.exists() and models.digest_of(path.read_bytes()) == model.digest:
-        return None
+    with suppress(FileNotFoundError), path.open("rb") as stream:
+        if hashlib.file_digest(stream, "sha256").hexdigest() == model.digest:
+            return None
     return InsituError(
         f"The file of model {model.number} is missing or damaged.",
         f"Rebuild it with `insitu replay {model.number}`.",

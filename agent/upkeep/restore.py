@@ -16,12 +16,12 @@ from agent.retraining.install import SET_ASIDE, require_own_folder
 from agent.store import audit, models, schema
 from agent.store.database import Database, StorageError
 from agent.store.settings import SETTINGS
-from agent.store.site import DATABASE, FOLDERS, Site
+from agent.store.site import DATABASE, FOLDERS, RESTORING, Site
 from agent.upkeep.archive import Backup, open_backup
 from agent.upkeep.integrity import check_database, stored_files
 from agent.upkeep.ledger import verify_log
 from vendor_kit.errors import InsituError
-from vendor_kit.files import sync_directory
+from vendor_kit.files import scratch_folder, sync_directory
 from vendor_kit.progress import Progress, silent
 
 # The database makes a folder a site, so it leaves first and arrives last.
@@ -108,8 +108,8 @@ def _staging(home: Path) -> Iterator[Path]:
     is_new = not home.exists()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        with tempfile.TemporaryDirectory(prefix=".restoring-", dir=home) as staged:
-            yield Path(staged)
+        with scratch_folder(home, RESTORING) as staged:
+            yield staged
     except BaseException:
         if is_new:
             with suppress(OSError):

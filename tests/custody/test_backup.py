@@ -1,6 +1,8 @@
 import json
 import os
 import random
+import subprocess
+import sys
 import tempfile
 import threading
 import zipfile
@@ -23,6 +25,7 @@ from tests.custody.sites import (
     verdicts,
 )
 from tests.daemon.harness import Daemon, configure, eventually
+from vendor_kit.files import scratch_folder
 
 
 @pytest.fixture
@@ -39,6 +42,11 @@ def repacked(backup, change):
     with zipfile.ZipFile(backup, "w") as target:
         for name, content in (members | {"insitu-backup.json": json.dumps(manifest)}).items():
             target.writestr(name, content)
+
+
+def with_huge_settings(members, manifest):
+    members["site.toml"] = b"#" * (2 << 20)
+    next(m for m in manifest["members"] if m["name"] == "site.toml")["size"] = 2 << 20
 
 
 def test_a_restored_site_gives_the_same_verdicts_and_replays_the_same_model(
@@ -152,6 +160,10 @@ def test_damage_anywhere_in_a_backup_is_refused_or_harmless(worked, backup, tmp_
         (lambda _, manifest: manifest["members"].pop(0), "not hold a usable site"),
         (lambda _, manifest: manifest["members"][1].update(name="../out"), "cannot be read"),
         (lambda _, manifest: manifest.update(format=2), "upgrade insitu"),
+        (lambda _, manifest: manifest.update(insitu=" " * (9 << 20)), "too many members"),
+        (lambda _, manifest: manifest["members"].extend(manifest["members"] * 50), "repeat"),
+        (lambda members, _: members.update({f"{n:060000}": b"" for n in range(150)}), "too many"),
+        (with_huge_settings, "site.toml is too large"),
     ],
 )
 def test_a_bad_backup_leaves_the_site_as_it_was(worked, backup, change, reason):
@@ -164,6 +176,49 @@ def test_a_bad_backup_leaves_the_site_as_it_was(worked, backup, change, reason):
 def test_other_files_and_other_folders_are_refused(backup, quick_kit, tmp_path):
     assert "not an insitu backup" in refusal(tmp_path / "new", "restore", quick_kit)
     assert "holds other files" in refusal(tmp_path, "restore", backup)
+
+
+KILLED_AT = """
+import os, sys
+from pathlib import Path
+from agent.store.site import Site
+from agent.upkeep import backup, restore
+
+action, home, file, last = sys.argv[1:]
+def progress(step, done, total):
+    if step == last and done:
+        os.kill(os.getpid(), 9)
+if action == "backup":
+    backup.back_up(Site.open(Path(home)), Path(file), False, progress)
+restore.restore(Path(file), Path(home), False, "admin", progress)
+"""
+
+
+def test_a_killed_backup_leaves_nothing(worked, tmp_path):
+    (folder := tmp_path / "backups").mkdir()
+    killed = [sys.executable, "-c", KILLED_AT, "backup", worked, folder / "b", "Writing the backup"]
+    assert subprocess.run(killed).returncode == -9
+    assert not [*folder.iterdir()]
+
+
+def test_what_a_killed_restore_left_goes_with_the_next(backup, tmp_path):
+    home = tmp_path / "new"
+    killed = [sys.executable, "-c", KILLED_AT, "restore", home, backup, "Verifying the backup"]
+    assert subprocess.run(killed).returncode == -9
+    assert [*home.glob(".*/site.db")]
+    cli(home, "restore", backup)
+    assert not [*home.glob(".*")]
+
+
+def test_a_backup_removes_the_leftovers_of_dead_processes_only(worked, tmp_path):
+    (folder := tmp_path / "backups").mkdir()
+    (folder / ".backing-up-k3_9xw2a").mkdir()
+    for name in (".backing-up-k3_9xw2a/site.db", ".0123456789abcdef.partial", ".mine.partial"):
+        (folder / name).write_text("data")
+    with scratch_folder(folder, ".backing-up-") as live:
+        (live / "site.db").write_text("data")
+        cli(worked, "backup", folder / "b")
+        assert {path.name for path in folder.iterdir()} == {"b", live.name, ".mine.partial"}
 
 
 def test_a_backup_overwrites_only_when_asked(worked, backup):

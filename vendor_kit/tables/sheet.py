@@ -27,6 +27,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BLOCK_BYTES = 1024
 _DIRECTIVE = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+_INNER_FORMULA = re.compile(r"""([;\t\r\n])('*+[ "]*+[=+\-@])""")
+_CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 # The row's number as a spreadsheet shows it, and its text.
 Row = tuple[int, str]
@@ -56,13 +58,21 @@ class Sheet:
 
 
 def as_text(cell: str) -> str:
-    """Keep a spreadsheet from running `cell` as a formula."""
+    """Keep a spreadsheet from running `cell` as a formula, or a terminal from obeying it.
+
+    Where the separator is a semicolon, Excel splits a comma's file at each, even within quotes.
+    """
+    cell = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], cell)
+    cell = _INNER_FORMULA.sub(r"\1'\2", cell)
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def from_text(cell: str) -> str:
-    """Undo `as_text`."""
-    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+    """Undo `as_text`, but for control characters."""
+    if "'" not in cell:
+        return cell
+    cell = cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else cell
+    return _INNER_FORMULA.sub(lambda found: found[1] + found[2].removeprefix("'"), cell)
 
 
 def shown(value: object) -> str:

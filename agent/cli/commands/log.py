@@ -1,17 +1,26 @@
 """log and log verify."""
 
 import json
+import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent.cli.context import HomeOption, open_site, site_home
+from agent.cli.context import HomeOption, open_site, pass_on_home, site_home
 from vendor_kit.cli.terminal import JsonOption, note, print_json, say
 from vendor_kit.errors import InsituError
 
 if TYPE_CHECKING:
     from agent.store.system_log import Head
+
+MAX_HEADS = 1_000_000
+MAX_HEADS_CHARACTERS = 1 << 30
+_LONGEST_LINE = 1 << 20
+_DIGEST = re.compile(":[0-9a-fA-F]{64}")
+_FEWER = "Give only insitu's lines, such as those of `journalctl -t insitu --since DATE`."
 
 app = typer.Typer()
 log = typer.Typer()
@@ -31,7 +40,8 @@ def list_entries(
 ) -> None:
     """List every change made to the site, oldest first."""
     if context.invoked_subcommand:
-        context.obj = home, as_json
+        pass_on_home(home)
+        context.obj = as_json
         return
     from agent.store.audit_reading import actions, entries
 
@@ -71,7 +81,7 @@ def verify(
     """Check that no entry was changed, removed or moved, and nothing done unlogged. Else exit 1."""
     from agent.upkeep.ledger import verify_log
 
-    home, as_json = context.obj[0] or home, context.obj[1] or as_json
+    as_json = context.obj or as_json
     witnessed = _witnessed(head or [], heads, site_home(home))
     with open_site(home) as site, site.database.reading() as connection:
         result = verify_log(connection, witnessed)
@@ -99,10 +109,26 @@ def _witnessed(given: list[str], text: typer.FileText | None, home: Path) -> set
             raise InsituError(f"{one} is not a head.", "Give a number, a colon and 64 hex digits.")
         witnessed |= found
     if text:
-        if not (found := set(heads_in(text, home))):
+        heads = heads_in(_lines_with_heads(text), home)
+        found = set(islice(heads, MAX_HEADS))
+        if next(heads, None):
+            raise InsituError(f"{text.name} holds more than {MAX_HEADS:,} heads.", _FEWER)
+        if not found:
             raise InsituError(
                 f"{text.name} holds no head of the site in {home.resolve()}.",
                 "Give the output of `journalctl -t insitu` as UTF-8, or one head with --head.",
             )
         witnessed |= found
     return witnessed
+
+
+def _lines_with_heads(text: typer.FileText) -> Iterator[str]:
+    total = 0
+    while block := text.read(_LONGEST_LINE):
+        block += (rest := text.readline(_LONGEST_LINE))
+        if len(rest) == _LONGEST_LINE:
+            raise InsituError(f"{text.name} has a line of more than 1 MiB.", _FEWER)
+        if (total := total + len(block)) > MAX_HEADS_CHARACTERS:
+            raise InsituError(f"{text.name} is more than 1 GiB of text.", _FEWER)
+        if _DIGEST.search(block):
+            yield from filter(_DIGEST.search, block.split("\n"))

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from vendor_kit.errors import InsituError
 from vendor_kit.tables.table import Table
 
+MAX_ROWS = 2_000_000
 HASH_KINDS = {32: "md5", 40: "sha1", 64: "sha256"}
 HASH_PATTERN = r"[0-9a-fA-F]{64}|[0-9a-fA-F]{40}|[0-9a-fA-F]{32}"
 
@@ -61,3 +63,8 @@ def digest_in(cell: str) -> str | None:
     """Give the hash that is the whole of `cell`, in lower case."""
     match = _DIGEST.fullmatch(cell)
     return match[1].lower() if match else None
+
+
+def too_many_rows(name: object) -> InsituError:
+    """The refusal of an import that is over `MAX_ROWS`."""
+    return InsituError(f"{name} has more than {MAX_ROWS:,} rows.", "Import it in parts.")

@@ -6,13 +6,22 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import count
 
-from agent.labels.formats.claims import NO_HASH, HashClaim, PassedOver, digest_in
+from agent.labels.formats.claims import (
+    MAX_ROWS,
+    NO_HASH,
+    HashClaim,
+    PassedOver,
+    digest_in,
+    too_many_rows,
+)
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import layout_of
 from agent.labels.formats.records import judge_record
 from vendor_kit.errors import InsituError
 
 _MAX_DEPTH = 16
+_MAX_VALUES = 32_000_000
+_LEAST_CHARACTERS_PER_OBJECT = 24  # on average; a hash alone has 32
 # Where APIs put their records.
 _ENVELOPES = frozenset(
     [
@@ -48,6 +57,7 @@ def looks_like_json(start: str) -> bool:
 
 
 def json_claims(name: str, text: str, labelling: Labelling) -> Iterator[HashClaim | PassedOver]:
+    _check_size(name, text)
     for line, document in _documents(name, text):
         items = count(1)
         for record in _records(name, document, 0):
@@ -58,6 +68,15 @@ def json_claims(name: str, text: str, labelling: Labelling) -> Iterator[HashClai
                 yield judge_record(where, list(fields.values()), layout, labelling)
             else:
                 yield PassedOver(where, NO_HASH)
+
+
+def _check_size(name: str, text: str) -> None:
+    """Count before parsing, which takes 80 bytes for each `{}`."""
+    objects, lines = text.count("{") + text.count("["), text.count("\n{") + text.startswith("{")
+    if lines > MAX_ROWS or objects > max(MAX_ROWS, len(text) // _LEAST_CHARACTERS_PER_OBJECT):
+        raise too_many_rows(name)
+    if text.count(",") > _MAX_VALUES:
+        raise InsituError(f"{name} has more than {_MAX_VALUES:,} values.", "Export it in parts.")
 
 
 def _skip(text: str, position: int) -> int:
@@ -96,6 +115,8 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
 def _records(name: str, value: object, depth: int) -> Iterator[object]:
     if depth > _MAX_DEPTH:
         raise _too_deep(name)
+    if isinstance(value, list | dict) and len(value) > MAX_ROWS:
+        raise too_many_rows(name)
     if isinstance(value, list):
         for item in value:
             yield from _records(name, item, depth + 1)

@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from agent.labels.formats.claims import NO_HASH, NO_LABEL, NOT_PE, Claim, PassedOver
+from agent.labels.formats.claims import (
+    MAX_ROWS,
+    NO_HASH,
+    NO_LABEL,
+    NOT_PE,
+    Claim,
+    PassedOver,
+    too_many_rows,
+)
 from agent.labels.formats.json_exports import json_claims, looks_like_json
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import layout_of
@@ -11,10 +19,9 @@ from agent.labels.formats.records import GUESS_ONLY
 from agent.labels.formats.samples import CART_MAGIC, file_claims, is_archive
 from agent.labels.formats.sheets import sheet_claims
 from vendor_kit.errors import InsituError
-from vendor_kit.tables.sheet import Sheet, open_sheets, open_text, require_regular, shown
+from vendor_kit.tables.sheet import HEAD_ROWS, Sheet, open_sheets, open_text, require_regular, shown
 from vendor_kit.tables.workbook import is_workbook
 
-MAX_ROWS = 2_000_000
 MAX_JSON_CHARACTERS = 256 << 20
 
 _GIVE_AS = "Say which label with --as benign or --as malicious"
@@ -29,7 +36,7 @@ def read_claims(path: Path, labelling: Labelling, columns: Sequence[str] = ()) -
     claimed = False
     for count, claim in enumerate(_claims(path, labelling, columns)):
         if count == MAX_ROWS:
-            raise InsituError(f"{path} has more than {MAX_ROWS:,} rows.", "Import it in parts.")
+            raise too_many_rows(path)
         if not isinstance(claim, PassedOver):
             claimed = True
         elif not claimed:
@@ -37,6 +44,16 @@ def read_claims(path: Path, labelling: Labelling, columns: Sequence[str] = ()) -
         yield claim
     if not claimed:
         _explain_nothing(path, reasons, labelling)
+
+
+def _check_lines(path: Path) -> None:
+    """Counting takes a moment, where reading that many rows would take a minute."""
+    feeds = returns = 0
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
+            if (feeds or returns) > MAX_ROWS + HEAD_ROWS:
+                raise too_many_rows(path)
 
 
 def _explain_nothing(path: Path, reasons: set[str], labelling: Labelling) -> None:
@@ -83,6 +100,7 @@ def _claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterato
         return file_claims(path, labelling)
     with open_text(path) as text:
         if not looks_like_json(opening := text.read(4096)):
+            _check_lines(path)
             return _sheet_claims(path, labelling, columns)
         content = opening + text.read(MAX_JSON_CHARACTERS)
     if len(content) > MAX_JSON_CHARACTERS:
@@ -100,10 +118,15 @@ def _has_vectors(header: Sequence[str], columns: Sequence[str]) -> bool:
 
 
 def _parquet_claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterator[Claim]:
+    from pyarrow.parquet import read_metadata
+
     from agent.labels.formats.feature_tables import hash_table_claims, table_claims
     from vendor_kit.tables.sources import open_source
 
     with open_source(path) as source:
+        with path.open("rb") as stream:
+            if read_metadata(stream).num_rows > MAX_ROWS:
+                raise too_many_rows(path)
         if _has_vectors(source.header, columns):
             yield from table_claims(source, columns, labelling)
         elif layout_of(source.header, None, True).hashes:
