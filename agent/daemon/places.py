@@ -1,8 +1,11 @@
 """Where the daemon listens, watches and logs: the command line, then site.toml, then defaults."""
 
 import os
+import pwd
+import shlex
 import ssl
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,13 +48,22 @@ def places_of(site: Site, options: Options) -> Places:
     )
 
 
+def how_to_grant(folder: Path) -> str:
+    """The remedy for a folder that the daemon cannot read, such as Suricata's file store."""
+    user: object = os.geteuid()
+    with suppress(KeyError):
+        user = pwd.getpwuid(os.geteuid()).pw_name
+    command = f"sudo setfacl -R -m u:{user}:rX,d:u:{user}:rX {shlex.quote(str(folder))}"
+    return f"`{command}` lets the daemon read it, if it may enter the folders above."
+
+
 def _watchable(folders: Iterable[Path]) -> tuple[Path, ...]:
     resolved = []
     for folder in folders:
         if not (os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()):
             raise InsituError(
                 f"Cannot watch {folder}: it is not a folder that this user can read.",
-                "Create it, or give the daemon's user the right to read it.",
+                f"Create it if it is missing. {how_to_grant(folder)}",
             )
         resolved.append(folder.resolve())
     return tuple(dict.fromkeys(resolved))

@@ -21,6 +21,7 @@ from pathlib import Path
 from agent.daemon import watch_marks
 from agent.daemon.events import Origin
 from agent.daemon.folder_events import FolderEvents
+from agent.daemon.places import how_to_grant
 from agent.daemon.service import Service
 from agent.daemon.watch_marks import FAILED, Mark
 from agent.scanning.ordered import in_order
@@ -105,9 +106,12 @@ class Watcher:
     def _follow(self, events: FolderEvents) -> None:
         """Returns at a reload, or when a folder has come, gone or been replaced."""
         present = self._present()
-        missing = [str(folder) for folder in self._folders if folder not in present]
-        problem = f"Cannot read {', '.join(missing)}. Restore the folder, or its permissions."
-        self._service.set_problem("folders", problem if missing else None)
+        missing = [folder for folder in self._folders if folder not in present]
+        problem = missing and (
+            f"Cannot read {', '.join(map(str, missing))}. Restore the folder if it is missing."
+            f" {how_to_grant(missing[0])}"
+        )
+        self._service.set_problem("folders", problem or None)
         self._sweep, self._swept_at = None, -math.inf
         for folder in present:
             events.follow(folder)
@@ -153,8 +157,9 @@ class Watcher:
             unlisted = unlisted or next(filter(_is_real_folder, batch), None)
             self._notice(batch)
             yield
-        problem = f"Cannot read {unlisted}. Give the daemon's user the right to."
-        self._service.set_problem("subfolders", problem if unlisted else None)
+        top = unlisted and next(filter(unlisted.is_relative_to, folders))
+        problem = top and f"Cannot read {unlisted}. {how_to_grant(top)}"
+        self._service.set_problem("subfolders", problem)
         yield from watch_marks.forget_missing(self._database, folders)
 
     def _notice(self, paths: list[Path]) -> None:

@@ -128,6 +128,15 @@ def test_install_work_upgrade_and_remove(host, quick_kit, keys, files):
     shutil.copy(keys / "vendor.pub", srv)
     host.run("chmod -R a+rX /srv; dpkg -i insitu.deb; systemd-analyze verify insitu.service")
     host.run("test -f /usr/share/doc/insitu/docs/operate.md")
+    documents = host.root / "usr/share/doc/insitu"
+    notices = (documents / "copyright").read_text()
+    libraries = host.root / "usr/lib/insitu/lib/python3.11/site-packages"
+    listed = re.findall(r"^\S+ [\d.]+\S*: .+\n    (.+)$", notices, re.MULTILINE)
+    assert len(listed) == len([*libraries.glob("*.dist-info")]) - 1
+    assert all((libraries / name).is_file() for name in listed)
+    version = host.run("dpkg-query --show --showformat '${Version}' insitu")
+    assert host.run("zcat /usr/share/doc/insitu/changelog.gz").startswith(f"insitu ({version}) ")
+    assert host.run("zcat /usr/share/doc/insitu/NEWS.gz") == (ROOT / "CHANGELOG.md").read_text()
     host.run("test -L /etc/systemd/system/multi-user.target.wants/insitu.service")
     host.run(
         "useradd maria; useradd -G insitu-scanner proxy-user; useradd stranger\n"
