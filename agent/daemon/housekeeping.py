@@ -17,6 +17,7 @@ from vendor_kit.files import write_atomically
 
 _DRIFT_SECONDS = 3600
 _RETRY_SECONDS = 5
+_MOST_BUSY_SHARE = 0.1
 _ALARMING_LOG_BYTES = 256 << 20
 _OVER_CAP = (
     "The database is over retention.max_mib, and all that is left is corrections and their"
@@ -32,10 +33,17 @@ class _Jobs:
         self._site = service.site
         self._retrainer = retrainer
         self._drift_of: tuple[int, float] | None = None
+        self._next_tick = 0.0
 
     @property
     def _expiry(self) -> Expiry:
         return Expiry(self._site.database, self._site.settings.retention, self._service.stopping)
+
+    def retraining(self) -> None:
+        """After each change it reads every correction, so at a large site it runs less often."""
+        if (started := time.monotonic()) >= self._next_tick:
+            self._retrainer.tick()
+            self._next_tick = started + min((time.monotonic() - started) / _MOST_BUSY_SHARE, 60)
 
     def write_ahead_log(self) -> str | None:
         database = self._site.database
@@ -88,7 +96,7 @@ def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
 
     jobs = _Jobs(service, retrainer)
     every: dict[str, tuple[Callable[[], str | None], float]] = {
-        "retraining schedule": (retrainer.tick, 1),
+        "retraining schedule": (jobs.retraining, 1),
         "write-ahead log": (jobs.write_ahead_log, 2),
         "metrics file": (jobs.metrics, 15),
         "expiry by size": (jobs.size, 60),
