@@ -105,8 +105,9 @@ class HttpServer:
 
     def serve(self, client: Client) -> None:
         """Returns when the connection has ended."""
+        groups = self._service.groups
         is_local = client.connection.family == socket.AF_UNIX
-        state = {"client": client}
+        state = {"client": client, "caller_by": {groups: groups.caller(client.connection)}}
         protocol = _Connection(self._config, ServerState(), state, self._loop)
         protocol.ended = threading.Event()
         adopting = self._loop.connect_accepted_socket(
@@ -116,7 +117,9 @@ class HttpServer:
         protocol.ended.wait()
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # For each request, since a reload may have taken a role away.
         state, groups = scope["state"], self._service.groups
-        state["caller"] = groups.caller(state["client"].connection)
+        if groups not in state["caller_by"]:  # a reload, which may have taken a role away
+            state["caller_by"].clear()
+            state["caller_by"][groups] = groups.caller(state["client"].connection)
+        state["caller"] = state["caller_by"][groups]
         await self.app(scope, receive, send)

@@ -1,6 +1,7 @@
 """Apply site.toml to a running daemon: all of it or, if any of it is unusable, none."""
 
 import logging
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from agent.daemon.events import VerdictLog
 from agent.daemon.http import HttpServer
 from agent.daemon.options import Options
 from agent.daemon.places import places_of
+from agent.daemon.retrainer import Retrainer
 from agent.daemon.service import Service
 from agent.daemon.watch import Watcher
 from agent.scanning.scanner import Scanner
@@ -79,6 +81,18 @@ def require_file_scanning(service: Service) -> None:
     """Refuse to watch folders with a kit that is for vectors only."""
     with service.site.database.reading() as connection:
         service.scanner.file_judge(connection)
+
+
+class ReloadingRetrainer(Retrainer):
+    """Takes up a changed schedule at its next tick, and leaves a running retrain alone."""
+
+    def tick(self) -> None:
+        if (settings := self._service.site.settings.schedule) != self._settings:
+            if settings.cron != self._settings.cron:  # its past times were never due
+                self._cron = parse_cron(settings.cron)
+                self._remember(self._memory.model_copy(update={"cron_served": time.time()}))
+            self._settings = settings
+        super().tick()
 
 
 @dataclass(frozen=True)

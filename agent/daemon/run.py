@@ -16,8 +16,7 @@ from agent.daemon.housekeeping import housekeeping
 from agent.daemon.http import HttpServer
 from agent.daemon.options import Options
 from agent.daemon.places import places_of
-from agent.daemon.reloading import Reloader, Scanners, require_file_scanning
-from agent.daemon.retrainer import Retrainer
+from agent.daemon.reloading import Reloader, ReloadingRetrainer, Scanners, require_file_scanning
 from agent.daemon.service import Service
 from agent.daemon.systemd import Notifier
 from agent.daemon.watch import Watcher
@@ -38,7 +37,7 @@ def run_daemon(site: Site, pool: ExtractorPool, options: Options, notifier: Noti
         scanners = stack.enter_context(closing(Scanners()))
         service = Service(site, scanners.start(site, pool), log)
         stack.callback(lambda: service.log.close())
-        retrainer = Retrainer(service)
+        retrainer = ReloadingRetrainer(service)
         if places.watch:
             require_file_scanning(service)
         web = HttpServer(service, make_api(service), places.tls)

@@ -1,16 +1,20 @@
 """SIGHUP applies site.toml, and no client notices."""
 
+import grp
 import json
+import os
 import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPResponse
 
 import psutil
 import pytest
 
 from tests.daemon.harness import (
     Daemon,
+    as_user,
     configure,
     connect,
     eventually,
@@ -80,6 +84,26 @@ def test_every_section_is_reloaded_while_clients_are_served(home, run, tmp_path)
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(address)
         assert daemon.health()["status"] == "ok"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to play another user")
+def test_an_open_api_connection_loses_the_role_that_a_reload_takes_away(home, run):
+    configure(home, clients={"scanner_group": "mail"})
+    with Daemon(home, run) as daemon:
+        with as_user(65534, [grp.getgrnam("mail").gr_gid]):
+            client = connect(daemon.api)
+
+        def status():
+            client.sendall(b"GET /v1/health HTTP/1.1\r\nHost: insitu\r\n\r\n")
+            (response := HTTPResponse(client)).begin()
+            response.read()
+            return response.status
+
+        with client:
+            assert status() == 200
+            configure(home, clients={"scanner_group": "adm"})
+            reload(daemon)
+            assert status() == 403
 
 
 def test_unusable_settings_change_nothing_and_are_a_problem(home, run):

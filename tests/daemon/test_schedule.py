@@ -15,8 +15,10 @@ import pytest
 from agent.daemon import retrain_process, retrainer
 from agent.daemon.cron import parse_cron
 from agent.daemon.housekeeping import housekeeping
+from agent.daemon.reloading import ReloadingRetrainer
 from agent.retraining import promotion
 from agent.store import schema
+from agent.store.settings import site_settings
 from tests.daemon.harness import (
     NO_SCHEDULE,
     Daemon,
@@ -92,7 +94,7 @@ class Bench:
 
     def start(self, **schedule):
         self.service = self._make_service(schedule=NO_SCHEDULE | schedule)
-        self.retrainer = retrainer.Retrainer(self.service)
+        self.retrainer = ReloadingRetrainer(self.service)
 
     def correct(self, number):
         scanner, seeds = self.service.scanner, itertools.islice(self._seeds, number)
@@ -173,6 +175,17 @@ def test_three_failures_pause_it_until_a_retrain_passes(bench):
     bench.correct(1)
     assert bench.wait(2 * DAY) == ["cron"]
     assert not bench.service.problems()
+
+
+def test_a_reloaded_schedule_holds_from_then_on(bench):
+    bench.start()
+    bench.correct(1)
+    assert bench.wait(2 * DAY) == []
+    site = bench.service.site
+    configure(site.home, schedule=NO_SCHEDULE | {"cron": "@daily"})
+    site.settings = site_settings(site.home)
+    assert bench.wait(0) == []
+    assert bench.wait(DAY + HOUR) == ["cron"]
 
 
 def test_a_killed_retrain_is_a_problem_and_is_tried_after_the_rest(bench):
