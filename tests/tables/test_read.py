@@ -218,3 +218,11 @@ def test_ember2024_records_beside_a_table(shared, saved):
     table = read_table([saved("label,general.is_pe\n1,0\n"), records], columns=["general.is_pe"])
     assert table.vectors[:, 0].tolist() == [0] + [1] * 40
     assert table.labels.tolist() == [1] + [-1] * 40
+
+
+def test_a_tiny_parquet_file_of_gigabytes_of_text_is_refused(tmp_path):
+    paths = pa.DictionaryArray.from_arrays(np.zeros(5000, np.int32), ["x" * (1 << 20)])
+    table = pa.table({"label": np.zeros(5000), "size": np.zeros(5000), "path": paths})
+    pq.write_table(table, path := tmp_path / "table.parquet", dictionary_pagesize_limit=1 << 22)
+    with pytest.raises(InsituError, match='"path" unpacks to more than'):
+        read_table([path])

@@ -76,3 +76,9 @@ def test_text_is_never_a_formula_and_comes_back(text):
     _, (cell, number) = csv.reader(io.StringIO(stream.getvalue(), newline=""))
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
     assert (from_text(cell), number) == (text, "-1.5")
+
+
+def test_text_that_holds_another_separator_is_quoted():
+    stream = io.StringIO(newline="")
+    write_csv(stream, ["name", "size"], [["a;3;.exe", 1], ["b.exe", 2]])
+    assert stream.getvalue().splitlines() == ["name,size", '"a;3;.exe",1', "b.exe,2"]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, filterfalse, islice
+from itertools import chain, islice
 from math import inf
 from pathlib import Path
 from typing import TextIO
@@ -92,7 +92,7 @@ def open_text(path: Path) -> TextIO:
     with path.open("rb") as stream:
         blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
         # Blocks of ASCII are valid in any of them, so a large table need not be held.
-        content = next(blocks, b"") + b"".join(filterfalse(bytes.isascii, blocks))
+        content = next(blocks, b"") + b"".join(b for b in blocks if not b.isascii())
     valid = from_bytes(content, cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False)
     match = min(valid, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or str(match).count("\0") > len(content) // 50:

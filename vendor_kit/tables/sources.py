@@ -65,7 +65,7 @@ def open_source(path: Path) -> Iterator[Source]:
 
             with path.open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
                 header = tuple(file.schema_arrow.names)
-                yield Source(str(path), header, partial(_parquet_blocks, file), False)
+                yield Source(str(path), header, partial(_parquet_blocks, path, file), False)
         else:
             with open_sheets(path) as sheets:
                 yield sheet_source(_table_sheet(path, sheets))
@@ -98,10 +98,13 @@ def with_constants(source: Source, constants: Mapping[str, str]) -> Source:
 
 
 def _parquet_blocks(
-    file: "pa.parquet.ParquetFile", text: list[int], numeric: list[int]
+    path: Path, file: "pa.parquet.ParquetFile", text: list[int], numeric: list[int]
 ) -> Iterator[Block]:
+    from vendor_kit.tables.parquet_limits import check_text_size
+
     header = file.schema_arrow.names
     names = [header[position] for position in text + numeric]
+    check_text_size(path, file.metadata, names)
     first = 1
     for batch in file.iter_batches(batch_rows(len(names)), columns=names, use_threads=False):
         yield Block(batch.select(names), range(first, first + len(batch)))

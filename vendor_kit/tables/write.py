@@ -1,8 +1,10 @@
 """Write feature tables, and CSV that is safe to open in a spreadsheet."""
 
 import csv
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TextIO
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_OTHER_SEPARATORS = re.compile("[;\t|]")
 _PARQUET = (".parquet", ".pq")
 _GROUP_BYTES = 64 << 20
 
@@ -27,9 +30,12 @@ Extra = Mapping[str, NDArray[Any]]
 
 def write_csv(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write rows in which no text can become a formula. Numbers stay numbers; None is empty."""
-    writer = csv.writer(stream)
-    writer.writerow(map(_safe, header))
-    writer.writerows(map(_safe, row) for row in rows)
+    plain, quoted = csv.writer(stream), csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
+    for row in chain([header], rows):
+        cells = list(map(_safe, row))
+        # A spreadsheet may split at these too, and find a formula after one.
+        splits = any(isinstance(cell, str) and _OTHER_SEPARATORS.search(cell) for cell in cells)
+        (quoted if splits else plain).writerow(cells)
 
 
 def _safe(cell: object) -> object:
