@@ -84,6 +84,8 @@ def text(start, piece, times):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
+        (shared_note, '"note" unpacks to more than 256 MiB'),
+        (delta_note, '"note" unpacks to more than 256 MiB'),
         (many_rows, "more than 2,000,000 rows"),
         (huge_cell, "a cell of more than 1 MiB"),
         (huge_cell_in_runs, "a cell of more than 1 MiB"),

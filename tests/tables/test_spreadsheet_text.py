@@ -28,3 +28,7 @@ def test_no_separator_uncovers_a_formula_and_the_text_comes_back(cell):
 
 def test_control_characters_are_spelled_out():
     assert written("a\x1b[2J\x9b\u202e.exe").endswith("ab,a\\x1b[2J\\x9b\\u202e.exe\r\n")
+
+
+def test_a_cell_with_another_separator_is_quoted():
+    assert written("a;=3+3;.exe").endswith(""""ab","a;'=3+3;.exe"\r\n""")
