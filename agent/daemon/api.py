@@ -1,14 +1,20 @@
 """The HTTP API. Approval is left out on purpose: that takes an admin at the host."""
 
 import asyncio
+import sys
 import threading
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
 
 from agent.daemon.api_guard import (
     Analyst,
@@ -37,6 +43,8 @@ from agent.labels import corrections
 from agent.labels.decisions import Result, Statement
 from agent.labels.listing import listed
 from agent.scanning.lookup import look_up, was_ever_corrected
+from agent.scanning.scanner import Scanner
+from agent.store.members import holders
 from vendor_kit.drift.alarm import Drift
 from vendor_kit.tables.words import LABEL_NAMES
 
@@ -47,8 +55,27 @@ _FILE_BODY = {
 }
 _Hash = Annotated[str, Path(alias="hash", pattern=HASH_PATTERN, description="MD5, SHA-1, SHA-256")]
 _FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}, "5XX": {"model": Failure}}
-_routes = APIRouter(responses=_FAILURES)
 _one_review = threading.Lock()
+
+
+class _RoleFirst(APIRoute):
+    """FastAPI reads a body before it asks who sent it. A stranger learns nothing from that."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except (RequestValidationError, HTTPException) as error:
+                if getattr(error, "status_code", None) not in (401, 403):
+                    await with_role(request, await HTTPBearer(auto_error=False)(request))
+                raise
+
+        return guarded
+
+
+_routes = APIRouter(responses=_FAILURES, route_class=_RoleFirst)
 
 
 def make_api(service: Service) -> FastAPI:
@@ -65,7 +92,7 @@ def make_api(service: Service) -> FastAPI:
     # Threads of their own, so that a queue of scans delays no other request.
     app.state.scans = ThreadPoolExecutor(service.site.settings.clients.max_connections)
     app.include_router(_routes)
-    app.add_middleware(limit_body, scan_bytes=service.scanner.max_bytes)
+    app.add_middleware(limit_body, scan_bytes=sys.maxsize)  # `scan` has a limit of its own
     explain_failures(app)
     return app
 
@@ -80,21 +107,32 @@ async def scan(
 ) -> Answer:
     """Judge the file that is the request's body."""
     service, headers = service_of(request), request.headers
+    scanner, size = service.scanner, 0
     is_form = headers.get("content-type", "").lower().startswith("multipart/")
     if is_form or headers.get("content-encoding", "identity") != "identity":
-        # Either would hide the MZ, and so pass as `skipped`.
+        # Either would be judged in place of the file that was meant.
         raise RefusedError(
             415, "The body is a form, or compressed.", "Send the bare file: --data-binary @FILE."
         )
+    _check_size(scanner, int(headers.get("content-length", 0)))
     with closing(Spool(service.spool_space)) as spool:
         async for piece in request.stream():
+            _check_size(scanner, size := size + len(piece))
             spool.add(piece)
-        work = partial(spool.scan, service.scanner, name)
+        work = partial(spool.scan, scanner, name)
         verdict, seconds = await asyncio.wrap_future(
             request.app.state.scans.submit(service.timed, work)
         )
     service.report(verdict, Origin("api", caller.name), seconds)
+    if verdict.verdict == "error" and not verdict.cause:
+        raise RefusedError(503, f"{verdict.reason}.", "Try again shortly.")
     return Answer.of(verdict, caller)
+
+
+def _check_size(scanner: Scanner, size: int) -> None:
+    if not scanner.takes_stream(size):
+        cause = f"The body is over {scanner.max_bytes:,} bytes."
+        raise RefusedError(413, cause, "Send a smaller one.")
 
 
 @_routes.get("/v1/files/{hash}", response_model_exclude_unset=True)
@@ -103,11 +141,13 @@ def look_up_hash(request: Request, caller: Anyone, digest: _Hash) -> Answer:
     service, digest = service_of(request), digest.lower()
     service.scanner.recorder.flush(_FLUSH_SECONDS)
     with service.site.database.reading() as connection:
-        verdict = look_up(connection, service.scanner.serving.current(connection), digest)
+        judge = service.scanner.serving.current(connection)
+        verdict = look_up(connection, judge, digest, service.scanner.allowed)
         if not verdict:
             raise RefusedError(404, "No file with that hash is known.", "Send it to /v1/scan.")
         corrected = was_ever_corrected(connection, verdict.sha256, digest)
-        return Answer.of(verdict, caller, listed(connection, [digest]) if corrected else [])
+        said = listed(connection, [digest]) if corrected else []
+        return Answer.of(verdict, caller, said, holders(connection, verdict.sha256 or digest))
 
 
 @_routes.post("/v1/corrections")

@@ -1,6 +1,8 @@
 """What the API takes and gives."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StringConstraints
 
@@ -9,7 +11,8 @@ from agent.daemon.events import as_text
 from agent.labels.corrections import MAX_NOTE
 from agent.labels.decisions import Result
 from agent.labels.listing import Listed
-from agent.scanning.verdict import Verdict, Word
+from agent.scanning.verdict import Source, Verdict, Word
+from agent.store.members import Holder
 from vendor_kit.records import Record
 
 HASH_PATTERN = "^([0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"
@@ -42,7 +45,7 @@ class Answer(Record):
     sha256: str | None
     verdict: Word
     model: int
-    source: Literal["model", "correction"]
+    source: Source
     reason: str | None
     score: float | None = None
     threshold: float | None = None
@@ -50,17 +53,37 @@ class Answer(Record):
     reliable: bool | None = None
     credibility: float | None = None
     confidence: float | None = None
-    path: str | None = Field(None, description="On look-up: where the file was last seen.")
+    cause: str | None = Field(None, description="If the file could not be judged: why.")
+    path: str | None = Field(
+        None, description="On look-up: where the file was last seen. Of a member: its name."
+    )
+    members: list["Answer"] | None = Field(None, description="What a container holds.")
+    containers: list[Holder] | None = Field(None, description="On look-up: what held this file.")
     corrections: list[Correction] | None = Field(None, description="On look-up.")
 
     @classmethod
-    def of(cls, verdict: Verdict, caller: Caller, corrections: list[Listed] | None = None) -> Self:
-        is_analyst = caller.role == Role.ANALYST
-        shown = {k: getattr(verdict, k) for k in (_FOR_ANALYSTS if is_analyst else _FOR_SCANNERS)}
-        if is_analyst and corrections is not None:
+    def of(
+        cls,
+        verdict: Verdict,
+        caller: Caller,
+        corrections: list[Listed] | None = None,
+        holders: Sequence[Holder] = (),
+    ) -> Self:
+        if caller.role != Role.ANALYST:
+            return cls(**{key: getattr(verdict, key) for key in _FOR_SCANNERS})
+        shown = _for_analysts(vars(verdict))
+        if verdict.members:
+            shown["members"] = [cls(**_for_analysts(m), path=m["path"]) for m in verdict.members]
+        if holders:
+            shown["containers"] = [replace(h, path=h.path and as_text(h.path)) for h in holders]
+        if corrections is not None:
             shown["path"] = verdict.path and as_text(verdict.path)
             shown["corrections"] = list(map(Correction.of, corrections))
         return cls(**shown)
+
+
+def _for_analysts(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: fields[key] for key in _FOR_ANALYSTS + ("cause",) * bool(fields["cause"])}
 
 
 class Submission(Record):

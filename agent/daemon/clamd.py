@@ -6,6 +6,7 @@ import select
 import socket
 import threading
 import time
+import unicodedata
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -35,22 +36,43 @@ _ALL = b" ".join(dict.fromkeys((*_BARE, *_IN_SESSION, b"IDSESSION", b"END")))
 _LAST_CHANGE = (
     query(audit_log.c.number, audit_log.c.at).order_by(audit_log.c.number.desc()).limit(1)
 )
+_CONTROLS = ("Cc", "Cf", "Zl", "Zp")
 _log = logging.getLogger("insitu")
 
 _Reply = Callable[[bytes], None]
 
 
-def error_text(reason: str) -> bytes:
-    # Clients take all before the last colon for the file's name.
-    return f"{' '.join(reason.replace(':', ',').split()).rstrip('.')}. ERROR".encode(
-        errors="backslashreplace"
+def _spelled_out(text: str) -> str:
+    """A name must neither forge a line nor drive a terminal. Its other bytes stay as they are."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in _CONTROLS or "\udc80" <= c < "\udca0" else c
+        for c in text
     )
 
 
+def error_text(reason: str) -> bytes:
+    # Clients take all before the last colon for the file's name.
+    words = _spelled_out(" ".join(reason.replace(":", ",").split()).rstrip("."))
+    return f"{words}. ERROR".encode(errors="backslashreplace")
+
+
+def found_name(verdict: Verdict) -> str | None:
+    """What a client is to refuse the file as. An error without a name makes it try again."""
+    if verdict.verdict == "error" and verdict.cause:
+        return f"Heuristics.{verdict.cause}"
+    if verdict.verdict != "malicious":
+        return None
+    if verdict.source == "signature":
+        return "Eicar-Test-Signature"
+    by = "Correction" if verdict.source == "correction" else f"Model{verdict.model}"
+    return f"Insitu.Malicious.{by}"
+
+
 def result_text(verdict: Verdict) -> bytes:
-    if verdict.verdict == "malicious":
-        by = "Correction" if verdict.source == "correction" else f"Model{verdict.model}"
-        return f"Insitu.Malicious.{by} FOUND".encode()
+    if name := found_name(verdict):
+        return f"{name} FOUND".encode()
     return error_text(verdict.reason or "") if verdict.verdict == "error" else b"OK"
 
 
@@ -135,7 +157,7 @@ class _Conversation:
             case b"INSTREAM":
                 spool = held.enter_context(closing(Spool(self.service.spool_space)))
                 try:
-                    for piece in self.wire.stream(scanner.max_bytes):
+                    for piece in self.wire.stream(scanner.takes_stream):
                         spool.add(piece)
                 except NoRoomError as error:
                     raise ProtocolError(f"stream: {error_text(str(error)).decode()}") from error
@@ -180,9 +202,7 @@ class _Conversation:
         path = Path(os.fsdecode(command.argument))
 
         def tell(name: bytes, text: bytes) -> None:
-            if self.wire.terminator == b"\n":  # a name must not forge a line
-                name = name.replace(b"\n", b"\\n").replace(b"\r", b"\\r")
-            reply(b"%b: %b" % (name, text))
+            reply(b"%b: %b" % (os.fsencode(_spelled_out(os.fsdecode(name))), text))
 
         if refusal := self._refusal(path):
             self.service.metrics.refused("clamd", "denied")

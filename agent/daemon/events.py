@@ -19,7 +19,9 @@ _TAIL_BYTES = 8 << 20
 _EVENT_ID = re.compile(rb'"event":\{"id":"([0-9a-f]+)"')
 _HASHES = ("md5", "sha1", "sha256")
 _TRUST = ("reliable", "credibility", "confidence")
-_OWN = ("verdict", "score", "threshold", "model", "source", "cut", "certified", *_TRUST)
+_OWN = ("verdict", "score", "threshold", "model", "source", "cause", "cut", "certified", *_TRUST)
+_OF_MEMBERS = ("path", "sha256", "verdict", "cause", "score")
+_MOST_MEMBERS = 20
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def ecs_event(verdict: Verdict, origin: Origin, seconds: float, observer: object
     event = {
         "id": origin.event_id,
         "kind": "alert" if verdict.verdict == "malicious" else "event",
-        "category": ["malware", "file"],
+        "category": ["malware", "file"] if verdict.verdict == "malicious" else ["file"],
         "type": ["info"],
         "action": "scan",
         "dataset": "insitu.verdict",
@@ -49,7 +51,7 @@ def ecs_event(verdict: Verdict, origin: Origin, seconds: float, observer: object
         "duration": int(seconds * 1e9),
         "risk_score": None if verdict.score is None else round(100 * verdict.score, 2),
     }
-    if verdict.source == "correction":
+    if verdict.source != "model":
         event["risk_score"] = 100.0 if verdict.verdict == "malicious" else 0.0
     file = {
         "path": path,
@@ -57,6 +59,12 @@ def ecs_event(verdict: Verdict, origin: Origin, seconds: float, observer: object
         "size": verdict.size,
         "hash": _present({kind: getattr(verdict, kind) for kind in _HASHES}) or None,
     }
+    # Those that are not clean come first, so that a long list keeps them.
+    members = sorted(verdict.members, key=lambda m: (m["verdict"] != "malicious", not m["cause"]))
+    own = {key: getattr(verdict, key) for key in _OWN}
+    own["members"] = [
+        _present({key: member[key] for key in _OF_MEMBERS}) for member in members[:_MOST_MEMBERS]
+    ] or None
     return _present(
         {
             "@timestamp": datetime.now(UTC),
@@ -66,7 +74,7 @@ def ecs_event(verdict: Verdict, origin: Origin, seconds: float, observer: object
             "rule": {"name": f"insitu {verdict.source}", "version": str(verdict.model)},
             "user": origin.user and {"name": as_text(origin.user)},
             "observer": observer,
-            "insitu": _present({key: getattr(verdict, key) for key in _OWN}),
+            "insitu": _present(own),
         }
     )
 

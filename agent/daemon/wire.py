@@ -67,8 +67,9 @@ class Wire:
         self.client.has_asked = True
         return Command(word, argument, terminator is not None)
 
-    def stream(self, most: int) -> Iterator[bytes]:
-        """The content of an INSTREAM, in pieces."""
+    def stream(self, takes: Callable[[int], bool]) -> Iterator[bytes]:
+        """The content of an INSTREAM, in pieces, for as long as `takes` accepts its size."""
+        size = 0
         self.client.connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _WAKE_EVERY)
         self.client.streaming = True
         self.client.heard(len(self._buffer))
@@ -79,7 +80,7 @@ class Wire:
             if not left:
                 self.client.streaming = False
                 return
-            if (most := most - left) < 0:
+            if not takes(size := size + left):
                 raise ProtocolError("INSTREAM size limit exceeded. ERROR")
             while left:
                 if not self._buffer:

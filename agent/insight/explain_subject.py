@@ -11,13 +11,14 @@ from sqlalchemy import Connection, select
 from agent.insight.explain_trace import trace
 from agent.labels.formats.claims import digest_in
 from agent.scanning.judge import Judge
-from agent.store import files, schema, vectors
+from agent.store import files, members, schema, vectors
 from vendor_kit.arrays import Vectors
 from vendor_kit.errors import InsituError
 from vendor_kit.features.pool import ExtractorPool
 from vendor_kit.features.samples import NotPE, UnreadableSample, read_sample
 
 _BY_ROW = "For a row of a table, add --row N."
+_BY_MEMBER = "For a program inside it, give the hash that `insitu scan --json` lists."
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ def _from_file(judge: Judge, path: Path, pool: ExtractorPool) -> Subject:
     try:
         data = read_sample(path, pool.limits.max_file_bytes)
     except NotPE:
-        raise InsituError(f"{path} does not begin with MZ, so it has no score.", _BY_ROW) from None
+        raise InsituError(
+            f"{path} is not a Windows program, so it has no score.", f"{_BY_MEMBER} {_BY_ROW}"
+        ) from None
     except UnreadableSample as fault:
         raise InsituError(f"{path}: {fault.reason}.", "Give one readable PE file.") from None
     found = pool.extract(data)
@@ -72,6 +75,8 @@ def _from_hash(connection: Connection, judge: Judge, digest: str, pool: Extracto
     if not names:
         raise InsituError(f"No file with the hash {digest} is on record.", "Give the file itself.")
     known = connection.execute(select(schema.files).where(schema.files.c.sha256 == names[0])).one()
+    if known.vector_id is None and members.standing_of(connection, known.sha256)[0]:
+        raise InsituError(f"The file {digest} is a container, so it has no score.", _BY_MEMBER)
     if known.vector_id is None:
         raise InsituError(f"The file {digest} could not be parsed.", "It has no score to explain.")
     loaded, usable = vectors.load(connection, [known.vector_id], judge.model.columns)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from agent.labels.formats import Claim, HashClaim, Labelling, PassedOver
 from agent.labels.formats.claims import NOT_PE, digest_in
-from agent.labels.formats.samples import file_claims, pe_content
+from agent.labels.formats.samples import file_claims, pe_content, programs_in
 from agent.store import corrections
 from vendor_kit.errors import InsituError
 from vendor_kit.features.samples import walk
@@ -30,28 +30,36 @@ def target_claims(targets: Sequence[str], label: int) -> Iterator[Claim]:
 
 
 def target_digests(connection: Connection, targets: Sequence[str]) -> list[str]:
-    """A folder stands for those of its files that have a correction."""
+    """A folder or a container stands for those of its programs that have a correction."""
     digests = []
     for target in targets:
         if digest := _as_hash(target):
             digests.append(digest)
         elif (path := Path(target)).is_dir():
             digests += _corrected_in(connection, path)
+        elif content := pe_content(path):
+            digests.append(_sha256(content))
         else:
-            digests.append(_sha256(pe_content(path) or path))
+            own = _sha256(path)
+            digests += _corrected(connection, [own, *programs_in([path])]) or [own]
     return digests
 
 
 def _corrected_in(connection: Connection, folder: Path) -> list[str]:
-    present = []
-    for file in walk([folder]):
-        # A link to nothing is no file. An unreadable file is an error: its correction would stay.
-        if file.exists() and (content := pe_content(file)):
+    # A link to nothing is no file. An unreadable file is an error: its correction would stay.
+    present, others = [], []
+    for file in filter(Path.exists, walk([folder])):
+        if content := pe_content(file):
             present.append(_sha256(content))
-    found = corrections.matching(connection, names=present)
-    if not found:
+        else:
+            others.append(file)
+    if not (found := _corrected(connection, [*present, *programs_in(others)])):
         raise InsituError(f"No file in {folder} has a correction.", "Check the folder.")
-    return sorted({c.sha256 or "" for c in found})
+    return found
+
+
+def _corrected(connection: Connection, names: list[str]) -> list[str]:
+    return sorted({c.sha256 or "" for c in corrections.matching(connection, names=names)})
 
 
 def _sha256(content: bytes | Path) -> str:
@@ -87,8 +95,9 @@ def _pe_files(path: Path, labelling: Labelling) -> Iterator[Claim]:
         yield claim
     if not found:
         raise InsituError(
-            f"{path} {'holds no' if path.is_dir() else 'is not a'} PE file.",
-            "For an export, a list of hashes or a zip, use `insitu label import`.",
+            f"{path} {'holds no PE file' if path.is_dir() else 'is not a PE file, nor holds one'}.",
+            "For an export or a list of hashes, use `insitu label import`."
+            " Any other file can be corrected by its SHA-256.",
         )
 
 

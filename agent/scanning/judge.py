@@ -1,6 +1,6 @@
 """A stored model, loaded and ready to score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sqlalchemy import Connection
@@ -11,6 +11,7 @@ from agent.store.site import Site
 from agent.store.vectors import places
 from vendor_kit.arrays import Flags, Floats, Indices, Vectors
 from vendor_kit.drift.conformal import Assessment, Conformal
+from vendor_kit.features.result import Extraction
 from vendor_kit.model.forests import Model
 from vendor_kit.model.scoring import sigmoid
 
@@ -72,3 +73,10 @@ class Judge:
             confidence=float(trust.confidence[0]) if trust else None,
         )
         return verdict, float(scored.margins[0])
+
+    def of_extraction(self, sha256: str, found: Extraction) -> tuple[Verdict, float | None]:
+        """The same, for a file that has been to the parser."""
+        if found.vector is None:
+            return self.verdict(sha256, None)[0].as_error(found.cause, found.error), None
+        verdict, margin = self.verdict(sha256, found.vector[self.places])
+        return replace(verdict, cut=True) if found.cut else verdict, margin

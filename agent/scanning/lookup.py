@@ -1,16 +1,21 @@
 """The verdict for a hash, from what the site remembers."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, select
 
+from agent.scanning.container_verdict import Evidence, container_verdict
 from agent.scanning.judge import Judge
-from agent.scanning.verdict import Verdict, final
-from agent.store import corrections, files, schema, vectors
+from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, final
+from agent.store import corrections, files, members, schema, vectors
 from vendor_kit.arrays import Vectors
 from vendor_kit.errors import InsituError
+from vendor_kit.features.containers.findings import Kind
 
+_NO_VECTOR = "The site holds no usable vector of this file"
 # Built once, since building a query costs more than running it.
 _FILES_BY_LENGTH = {
     length: select(schema.files).where(schema.files.c[kind] == bindparam("digest"))
@@ -24,28 +29,57 @@ _CORRECTED = select(
 )
 
 
-def look_up(connection: Connection, judge: Judge, digest: str) -> Verdict | None:
+def look_up(
+    connection: Connection, judge: Judge, digest: str, allowed: Sequence[str] = ()
+) -> Verdict | None:
     """None if the file was neither seen nor corrected. `digest` is an MD5, SHA-1 or SHA-256."""
-    found = connection.execute(_FILES_BY_LENGTH[len(digest)], {"digest": digest}).all()
-    if not found:
-        labels = corrections.standing_labels(connection, digest)
-        return final(judge.verdict(digest, None)[0], labels) if labels else None
-    file, *others = found
+    file, *others = _files(connection, digest) or [None]
     if others:
         raise InsituError(f"Several files have the hash {digest}.", "Give the SHA-256.")
-    row = _row(connection, judge, file.sha256, file.vector_id)
-    verdict = replace(
-        judge.verdict(file.sha256, row)[0],
-        path=file.path and os.fsdecode(file.path),
-        size=file.size,
-        cut=file.cut,
-        reason="The site holds no usable vector of this file" if row is None else None,
-    )
-    return final(verdict, corrections.standing_labels(connection, file.sha256))
+    sha256 = file.sha256 if file else digest
+    labels = corrections.standing_labels(connection, sha256)
+    own = _recorded(connection, judge, sha256, file)
+    evidence, start = recorded_evidence(connection, judge, sha256, allowed), ""
+    if not evidence.findings and (outer := members.last_opened_in(connection, sha256)):
+        evidence, start = recorded_evidence(connection, judge, outer, allowed), sha256
+    if not evidence.findings:
+        return final(own, labels, allowed) if file or labels else None
+    if not file or (file.vector_id is None and file.reason is None):
+        own = replace(own, verdict="skipped", reason=NOT_A_PROGRAM)
+    return container_verdict(final(own, labels, allowed), evidence, start)
+
+
+def recorded_evidence(
+    connection: Connection, judge: Judge, sha256: str, allowed: Sequence[str]
+) -> Evidence:
+    """What a container held when it was last opened, with today's model and corrections."""
+    findings = members.findings_in(connection, sha256)
+    programs = {
+        name: _recorded(connection, judge, name, *_files(connection, name))
+        for name in {str(f.sha256) for f in findings if f.kind == Kind.PROGRAM}
+    }
+    names = {finding.sha256 for finding in findings if finding.sha256}
+    return Evidence(findings, programs, members.labels_of(connection, names), allowed)
 
 
 def was_ever_corrected(connection: Connection, sha256: str | None, digest: str) -> bool:
     return bool(connection.scalar(_CORRECTED, {"sha256": sha256, "digest": digest}))
+
+
+def _files(connection: Connection, digest: str) -> Sequence[Any]:
+    return connection.execute(_FILES_BY_LENGTH[len(digest)], {"digest": digest}).all()
+
+
+def _recorded(connection: Connection, judge: Judge, sha256: str, file: Any = None) -> Verdict:
+    """The verdict before corrections."""
+    row = _row(connection, judge, sha256, file.vector_id) if file else None
+    verdict = judge.verdict(sha256, row)[0]
+    if row is None:
+        verdict = verdict.as_error(file and file.cause, (file and file.reason) or _NO_VECTOR)
+    if not file:
+        return verdict
+    path = file.path and os.fsdecode(file.path)
+    return replace(verdict, path=path, size=file.size, cut=file.cut, md5=file.md5, sha1=file.sha1)
 
 
 def _row(

@@ -2,12 +2,14 @@
 
 import logging
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from agent.store import files, schema
+from agent.store import files, members, schema
 from agent.store.database import Database, StorageError
+from vendor_kit.features.containers.findings import Finding
 from vendor_kit.features.result import Extraction
 
 _GATHER_SECONDS = 0.05
@@ -33,6 +35,15 @@ class NewFile:
     digests: files.Digests
     size: int
     extraction: Extraction
+    terms: str | None = None  # see `files.add`
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The arguments of `members.replace`."""
+
+    findings: Sequence[Finding]
+    overran: str | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Sighting:
     malicious: bool
     reliable: bool | None
     new: NewFile | None
+    opened: Opened | None = None
 
 
 class Recorder:
@@ -72,8 +84,8 @@ class Recorder:
                 self.lost += 1
                 return
             self._waiting.append(sighting)
-            if sighting.new and sighting.margin is not None:
-                self._unwritten[sighting.name] = sighting.new.extraction
+            if (new := sighting.new) and new.terms and not new.extraction.is_retry:
+                self._unwritten[sighting.name] = new.extraction
             if len(self._waiting) == 1:
                 self._changed.notify_all()
 
@@ -133,7 +145,9 @@ class Recorder:
 def _record(connection: Connection, batch: list[Sighting]) -> None:
     for sighting in batch:
         if new := sighting.new:
-            files.add(connection, new.digests, new.size, new.extraction, sighting.at)
+            files.add(connection, new.digests, new.size, new.extraction, sighting.at, new.terms)
+        if opened := sighting.opened:
+            members.replace(connection, sighting.name, opened.findings, opened.overran)
     connection.execute(_TOUCH, [{"name": s.name, "at": s.at, "place": s.place} for s in batch])
     if scored := [sighting for sighting in batch if sighting.margin is not None]:
         rows = [{key: getattr(s, key) for key in ("name", *_FACTS)} for s in scored]

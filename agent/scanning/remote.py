@@ -19,7 +19,7 @@ from agent.scanning.verdict import Verdict
 from vendor_kit.features.samples import UnreadableSample
 
 SOCKET = "scan.sock"
-VERSION = 1
+VERSION = 2
 PACKET_BYTES = 1 << 16
 _GREETING_SECONDS = 2
 _SECONDS_PER_FILE = 300

@@ -3,35 +3,38 @@
 import hashlib
 import os
 import time
-from contextlib import nullcontext
-from dataclasses import replace
+from contextlib import closing, nullcontext
+from dataclasses import astuple, replace
 from pathlib import Path
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from agent.scanning.budget import SMALL_BYTES, Budget
+from agent.scanning.container_verdict import Evidence, container_verdict
 from agent.scanning.judge import Judge
+from agent.scanning.lookup import recorded_evidence
+from agent.scanning.members import Members
 from agent.scanning.opening import opened
-from agent.scanning.recorder import NewFile, Recorder, Sighting
+from agent.scanning.recorder import NewFile, Opened, Recorder, Sighting
 from agent.scanning.serving import Serving
-from agent.scanning.verdict import Verdict, Word, final
-from agent.store import corrections, files, schema
+from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, Word, final
+from agent.store import corrections, files, members
 from agent.store.site import Site
 from vendor_kit.errors import InsituError
+from vendor_kit.features.causes import Cause
+from vendor_kit.features.columns import EXTRACTOR_VERSION
+from vendor_kit.features.containers.findings import ContainerLimits, inside
+from vendor_kit.features.containers.formats import may_hold_files
+from vendor_kit.features.content import Content, is_eicar, is_program
 from vendor_kit.features.pool import ExtractorPool
-from vendor_kit.features.samples import NotPE, UnreadableSample, read_descriptor
+from vendor_kit.features.result import Extraction
+from vendor_kit.features.samples import UnreadableSample, too_large, unchanging
 
-_NOT_PE = "The file does not begin with MZ"
 _LARGEST_FILES_AT_ONCE = 2
-# Such a correction stands from the moment that its file is recorded, which is after the verdict.
-_CONDEMNED = select(schema.corrections.c.label).where(
-    schema.corrections.c.digest.in_([bindparam("sha1"), bindparam("md5")]),
-    schema.corrections.c.state == corrections.State.WAITING,
-    schema.corrections.c.label == 1,
-)
-_DIGESTS = select(*schema.files.c["sha256", "sha1", "md5"]).where(
-    schema.files.c.sha256 == bindparam("sha256")
-)
+# Past these sizes, a file is hashed only if there is a correction that may name it.
+_HASHED_PROGRAM_BYTES = 1 << 30
+_HASHED_OTHER_BYTES = 8 << 20
+_FLUSH_SECONDS = 2
 
 
 class Scanner:
@@ -43,6 +46,11 @@ class Scanner:
     def __init__(self, site: Site, pool: ExtractorPool) -> None:
         self._database = site.database
         self._pool = pool
+        self.allowed = site.settings.scan.allow
+        self._container_limits = ContainerLimits(**site.settings.containers.model_dump())
+        # A file that defeated a worker is tried again only when one of these has changed.
+        self._parsing_terms = repr((EXTRACTOR_VERSION, *astuple(pool.limits)))
+        self._unpacking_terms = self._parsing_terms + repr(astuple(self._container_limits))
         self.max_bytes = pool.limits.max_file_bytes
         self._memory = Budget(_LARGEST_FILES_AT_ONCE * self.max_bytes)
         self.serving = Serving(site)
@@ -61,6 +69,13 @@ class Scanner:
             )
         return judge
 
+    def takes_stream(self, size: int) -> bool:
+        """Whether a stream may grow this large. Over the limit, it may yet be a corrected file."""
+        if size <= self.max_bytes:
+            return True
+        with self._database.reading() as connection:
+            return files.has_corrected_one_of(connection, at_least=size)
+
     def scan_path(self, path: Path, roots: tuple[Path, ...] | None = None) -> Verdict:
         name = str(path.absolute())
         try:
@@ -70,49 +85,138 @@ class Scanner:
             return self.unjudged(name, "error", fault.reason)
 
     def scan_descriptor(self, descriptor: int, path: str | None) -> Verdict:
-        size = os.fstat(descriptor).st_size
-        is_large = SMALL_BYTES < size <= self.max_bytes
         try:
-            with self._memory.holding(size) if is_large else nullcontext():
-                return self.scan_bytes(read_descriptor(descriptor, self.max_bytes), path)
-        except NotPE:
-            return self.unjudged(path, "skipped", _NOT_PE)
+            with unchanging(descriptor) as content:
+                small = content.size <= SMALL_BYTES
+                return self._scan(Content.of(content.read()) if small else content, path)
         except UnreadableSample as fault:
             return self.unjudged(path, "error", fault.reason)
+
+    def scan_bytes(self, data: bytes, path: str | None) -> Verdict:
+        return self._scan(Content.of(data), path)
 
     def unjudged(self, path: str | None, word: Word, reason: str) -> Verdict:
         with self._database.reading() as connection:
             judge = self.file_judge(connection)
         return Verdict(path, None, word, None, judge.model.threshold, judge.number, reason=reason)
 
-    def scan_bytes(self, data: bytes, path: str | None) -> Verdict:
-        if not data.startswith(b"MZ"):
-            return self.unjudged(path, "skipped", _NOT_PE)
+    def _scan(self, content: Content, path: str | None) -> Verdict:
+        program, size = is_program(content), content.size
+        is_large = size > SMALL_BYTES
+        with self._memory.holding(min(size, self.max_bytes)) if is_large else nullcontext():
+            if program and size <= self.max_bytes:
+                data = content.read()
+                is_container = may_hold_files(Content.of(data), program)
+                own, labels, _ = self._program(data, path)
+                del data
+            else:
+                is_container, own = may_hold_files(content, program), None
+        if not own:
+            own, labels = self._unparsed(content, path, program, is_container)
+        own = final(own, labels, self.allowed)
+        verdict = self._container(content, own) if is_container else own
+        if verdict.verdict == "skipped" and not verdict.cause:
+            return replace(verdict, sha256=None, size=None)
+        return verdict
+
+    def _program(self, data: bytes, path: str | None) -> tuple[Verdict, set[int], float]:
+        """Its verdict before corrections, those corrections, and the seconds that parsing took."""
         sha256 = hashlib.sha256(data).hexdigest()
         # Asked before the database, since it leaves the recorder only once it is there.
         unwritten = self.recorder.unwritten(sha256)
         with self._database.reading() as connection:
             judge = self.file_judge(connection)
-            if extraction := files.extracted(connection, sha256):
-                digests = files.Digests(*connection.execute(_DIGESTS, {"sha256": sha256}).one())
+            known = files.remembered(connection, sha256, self._parsing_terms)
             labels = corrections.standing_labels(connection, sha256)
         new = None
-        if not extraction:
-            extraction = unwritten or self._pool.extract(data)
+        if known:
+            digests, extraction = known
+        else:
+            extraction = replace(unwritten, seconds=0) if unwritten else self._pool.extract(data)
             digests = files.Digests.of(data, sha256)
-            new = NewFile(digests, len(data), extraction)
+            new = NewFile(digests, len(data), extraction, self._parsing_terms)
             with self._database.reading() as connection:  # parsing may have taken long
                 judge = self.file_judge(connection)
-                labels = corrections.standing_labels(connection, sha256)
-                labels.update(connection.scalars(_CONDEMNED, vars(digests)))
-        row = None if extraction.vector is None else extraction.vector[judge.places]
-        verdict, margin = judge.verdict(sha256, row)
-        place = os.fsencode(path) if path else None
-        malicious = verdict.verdict == "malicious"
-        self.recorder.add(
-            Sighting(
-                sha256, time.time(), place, judge.number, margin, malicious, verdict.reliable, new
-            )
-        )
+                labels = files.labels_for(connection, digests)
+        verdict, margin = judge.of_extraction(sha256, extraction)
+        self._record(verdict, path, margin, new)
         facts = replace(verdict, path=path, size=len(data), **vars(digests))
-        return final(replace(facts, cut=extraction.cut, reason=extraction.error), labels)
+        return facts, labels, extraction.seconds
+
+    def _unparsed(
+        self, content: Content, path: str | None, program: bool, is_container: bool
+    ) -> tuple[Verdict, set[int]]:
+        """For a program over the size limit, or a file of any other kind."""
+        own = replace(self.unjudged(path, "skipped", NOT_A_PROGRAM), size=content.size)
+        if program:
+            own = own.as_error(Cause.FILE_SIZE, too_large(content.size, self.max_bytes))
+        elif is_eicar(content):
+            own = own.as_eicar()
+        limit = _HASHED_PROGRAM_BYTES if program else _HASHED_OTHER_BYTES
+        if content.size > limit and not is_container:
+            with self._database.reading() as connection:
+                if not files.may_be_corrected(connection, content.size):
+                    return own, set()
+        if own.verdict == "skipped":
+            own = replace(own, sha256=content.sha256())
+            with self._database.reading() as connection:
+                return own, corrections.standing_labels(connection, str(own.sha256))
+        digests = files.Digests.of_pieces(content.pieces())
+        own = replace(own, **vars(digests))
+        if program:
+            extraction = Extraction(None, error=own.reason, cause=Cause.FILE_SIZE)
+            self._record(own, path, None, NewFile(digests, content.size, extraction))
+        with self._database.reading() as connection:
+            return own, files.labels_for(connection, digests)
+
+    def _container(self, content: Content, own: Verdict) -> Verdict:
+        sha256 = str(own.sha256)
+        with self._database.reading() as connection:
+            is_recorded, overran_under = members.standing_of(connection, sha256)
+            is_hopeless = overran_under == self._unpacking_terms
+            if is_hopeless:
+                judge = self.file_judge(connection)
+                evidence = recorded_evidence(connection, judge, sha256, self.allowed)
+        if not is_hopeless:
+            found = self._open(content, own.path or sha256)
+            evidence = Evidence(found.findings, found.programs, found.labels, self.allowed)
+        verdict = container_verdict(own, evidence)
+        if not verdict.members and not is_recorded:
+            return verdict
+        digests = files.Digests(sha256, own.sha1 or "", own.md5 or "")
+        if not own.md5:  # only now is it known to be worth recording
+            digests = files.Digests.of_pieces(content.pieces())
+            with self._database.reading() as connection:
+                own = final(replace(own, **vars(digests)), files.labels_for(connection, digests))
+            verdict = container_verdict(own, evidence)
+        overran = any(finding.is_overrun for finding in evidence.findings)
+        held = Opened(evidence.findings, self._unpacking_terms if overran else None)
+        self._record(own, own.path, None, NewFile(digests, content.size, Extraction(None)), held)
+        if overran and not is_hopeless:
+            self.recorder.flush(_FLUSH_SECONDS)  # or a client that tries again would wait as long
+        return verdict
+
+    def _open(self, content: Content, place: str) -> Members:
+        def judge(data: bytes, name: str) -> tuple[Verdict, float]:
+            verdict, labels, seconds = self._program(data, inside(place, name))
+            if labels:
+                found.labels[str(verdict.sha256)] = labels
+            return verdict, seconds
+
+        found, limits = Members(self._database), self._container_limits
+        with closing(self._pool.unpackers.unpack(content, limits)) as unpacked:
+            seconds = limits.seconds_for(content.size)
+            found.gather(unpacked, judge, self._pool.jobs, self._memory, seconds)
+        return found
+
+    def _record(
+        self,
+        verdict: Verdict,
+        path: str | None,
+        margin: float | None,
+        new: NewFile | None,
+        held: Opened | None = None,
+    ) -> None:
+        place = os.fsencode(path) if path else None
+        opinion = verdict.model, margin, verdict.verdict == "malicious", verdict.reliable
+        self.recorder.add(Sighting(str(verdict.sha256), time.time(), place, *opinion, new, held))

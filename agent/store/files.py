@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, exists, select
 from sqlalchemy.dialects.sqlite import insert
 
 from agent.store import corrections, vectors
 from agent.store.corrections import among
+from agent.store.schema import corrections as correction_rows
 from agent.store.schema import files
 from agent.store.schema import vectors as vector_rows
+from vendor_kit.features.causes import Cause
 from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.features.result import Extraction
 from vendor_kit.model.rows import vector_digests
@@ -23,6 +25,25 @@ _EXTRACTED = (
     .join(vector_rows)
     .where(files.c.sha256 == bindparam("sha256"))
     .where(vector_rows.c.extractor_version == EXTRACTOR_VERSION)
+)
+_REMEMBERED = (
+    select(*files.c["sha1", "md5", "cut", "cause", "reason", "parsed_under"], vector_rows.c.data)
+    .outerjoin(
+        vector_rows,
+        (vector_rows.c.id == files.c.vector_id)
+        & (vector_rows.c.extractor_version == EXTRACTOR_VERSION),
+    )
+    .where(files.c.sha256 == bindparam("sha256"))
+)
+_STANDS = correction_rows.c.state == corrections.State.STANDING
+# A malicious MD5 or SHA-1 stands from the moment that its file is recorded, after the verdict.
+_LABELS = select(correction_rows.c.label).where(
+    ((correction_rows.c.sha256 == bindparam("sha256")) & _STANDS)
+    | (
+        correction_rows.c.digest.in_([bindparam("sha1"), bindparam("md5")])
+        & (correction_rows.c.state == corrections.State.WAITING)
+        & (correction_rows.c.label == 1)
+    )
 )
 _TOUCH = files.update().where(files.c.sha256 == bindparam("key")).returning(files.c.id)
 _ADD = insert(files).on_conflict_do_nothing()
@@ -55,16 +76,61 @@ def extracted(connection: Connection, sha256: str) -> Extraction | None:
     return Extraction(vectors.unpack(row.data), row.cut) if row else None
 
 
+def remembered(
+    connection: Connection, sha256: str, terms: str
+) -> tuple[Digests, Extraction] | None:
+    """What need not be parsed again: a whole file, or one that failed under the same `terms`.
+
+    A cut file is parsed again, since earlier releases took some whole files for cut.
+    """
+    if not (row := connection.execute(_REMEMBERED, {"sha256": sha256}).first()):
+        return None
+    digests = Digests(sha256, row.sha1, row.md5)
+    if row.data is not None:
+        return None if row.cut else (digests, Extraction(vectors.unpack(row.data)))
+    if row.cause and row.parsed_under == terms:
+        return digests, Extraction(None, error=row.reason, cause=Cause(row.cause))
+    return None
+
+
+def labels_for(connection: Connection, digests: Digests) -> set[int]:
+    """The corrections that decide a file, whether or not it is recorded yet."""
+    return set(connection.scalars(_LABELS, vars(digests)))
+
+
+def may_be_corrected(connection: Connection, size: int) -> bool:
+    """False if every corrected file is known to have another size."""
+    other = exists().where(files.c.sha256 == correction_rows.c.sha256, files.c.size != size)
+    return bool(connection.scalar(select(exists().where(_STANDS, ~other))))
+
+
+def has_corrected_one_of(connection: Connection, at_least: int) -> bool:
+    """Whether a corrected file is known to have this many bytes."""
+    corrected = exists().where(correction_rows.c.sha256 == files.c.sha256, _STANDS)
+    return bool(connection.scalar(select(exists().where(files.c.size >= at_least, corrected))))
+
+
 def add(
-    connection: Connection, digests: Digests, size: int, extraction: Extraction, now: float
+    connection: Connection,
+    digests: Digests,
+    size: int,
+    extraction: Extraction,
+    now: float,
+    terms: str | None = None,
 ) -> None:
-    if extracted(connection, digests.sha256):
+    """`terms` names the extractor and the limits under which `extraction` was made."""
+    if known := extracted(connection, digests.sha256):
+        if extraction.vector is not None and extraction.cut != known.cut:
+            connection.execute(_TOUCH, {"key": digests.sha256, "cut": extraction.cut}).all()
         return
     times = {"first_seen": now, "last_seen": now}
     connection.execute(_ADD, {"sha256": digests.sha256, "cut": False, **times})
-    facts = {"sha1": digests.sha1, "md5": digests.md5, "size": size, "cut": extraction.cut}
+    facts: dict[str, object] = {"sha1": digests.sha1, "md5": digests.md5, "size": size}
     if extraction.vector is not None:
         facts["vector_id"] = vectors.add_extracted(connection, extraction.vector)
+    if extraction.vector is not None or extraction.error:
+        facts |= {"cut": extraction.cut, "cause": extraction.cause, "reason": extraction.error}
+        facts["parsed_under"] = terms if extraction.cause else None
     connection.execute(_TOUCH, {"key": digests.sha256, **facts}).all()
     corrections.bind_waiting(connection, digests.sha256, (digests.sha1, digests.md5))
 

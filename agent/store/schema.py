@@ -14,7 +14,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 metadata = MetaData()
 
 
@@ -87,13 +87,34 @@ files = Table(
     _required("sha256", Text, unique=True),
     Column("sha1", Text, index=True),
     Column("md5", Text, index=True),
-    Column("size", Integer),
+    Column("size", Integer, index=True),
     Column("vector_id", ForeignKey("vectors.id"), index=True),  # NULL if it could not be parsed
     _required("cut", Boolean),
     Column("path", LargeBinary),  # where it was last seen
     _required("first_seen", Float),
     _required("last_seen", Float, index=True),
+    # Why it could not be parsed, and the extractor's version and limits at the time.
+    Column("cause", Text),
+    Column("reason", Text),
+    Column("parsed_under", Text),
+    Column("unpacked_under", Text),  # the same, only if unpacking it used up its time
     sqlite_autoincrement=True,  # a scan can outlive its file, so no id is used twice
+)
+
+# What each outermost container held. `Finding` describes the columns from `parent` on.
+members = Table(
+    "members",
+    metadata,
+    Column("file_id", ForeignKey("files.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("parent", Text),
+    _required("name", Text),
+    _required("kind", Text),
+    _required("fragment", Boolean),
+    Column("sha256", Text, index=True),
+    Column("size", Integer),
+    Column("cause", Text),
+    Column("reason", Text),
 )
 
 # The model's own verdicts, whatever a correction said.

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from vendor_kit.configuration import read_settings
+from vendor_kit.features.causes import Cause
+from vendor_kit.features.containers.findings import ContainerLimits
 from vendor_kit.records import Record
 from vendor_kit.training.blend_names import Blend
 
@@ -21,6 +23,23 @@ class ScanSettings(Record):
     max_file_mib: int = Field(256, ge=1, le=2000)
     seconds: float = Field(30, gt=0, le=3600)
     worker_memory_mib: int = Field(1024, ge=256)
+    allow: tuple[str, ...] = ()
+
+    @field_validator("allow")
+    @classmethod
+    def _known_causes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if not any(cause.is_among([name]) for cause in Cause):
+                raise ValueError(f"{name!r} is not one of {', '.join(Cause)}, or its first words")
+        return names
+
+
+class ContainerSettings(Record):
+    max_depth: int = Field(ContainerLimits.max_depth, ge=1, le=100)
+    max_members: int = Field(ContainerLimits.max_members, ge=1)
+    max_unpacked_mib: int = Field(ContainerLimits.max_unpacked_mib, ge=1)
+    max_ratio: int = Field(ContainerLimits.max_ratio, ge=1)
+    seconds: float = Field(ContainerLimits.seconds, gt=0, le=86_400)
 
 
 class RetrainSettings(Record):
@@ -78,6 +97,7 @@ class RetentionSettings(Record):
 class SiteSettings(Record):
     name: str = Field("", max_length=100)
     scan: ScanSettings = Field(default_factory=ScanSettings)
+    containers: ContainerSettings = Field(default_factory=ContainerSettings)
     retrain: RetrainSettings = Field(default_factory=RetrainSettings)
     clients: ClientSettings = Field(default_factory=ClientSettings)
     clamd: ClamdSettings = Field(default_factory=ClamdSettings)

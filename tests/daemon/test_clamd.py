@@ -45,13 +45,15 @@ def clamdscan(daemon, tmp_path):
 
 @pytest.mark.parametrize("mode", MODES, ids=" ".join)
 def test_clamdscan_exits_as_it_would_with_clamd(clamdscan, samples, mode):
-    for path, code in ((samples.good, 0), (samples.text, 0), (samples.bad, 1), (samples.cut, 2)):
+    for path, code in ((samples.good, 0), (samples.text, 0), (samples.bad, 1), (samples.cut, 1)):
         done = clamdscan(*mode, path)
         assert done.returncode == code, done
     done = clamdscan(*mode, samples.folder)
     assert done.returncode == 1, done
     assert f"{samples.bad}: {FOUND.decode()}" in done.stdout
-    assert "Infected files: 1\nTotal errors: 1\n" in done.stdout
+    assert f"{samples.cut}: Heuristics.Broken.Executable FOUND" in done.stdout
+    assert "Infected files: 2\n" in done.stdout
+    assert clamdscan(*mode, samples.folder / "absent").returncode == 2
 
 
 def test_clamdscan_pings_reloads_and_reads_the_version(clamdscan):
@@ -79,7 +81,7 @@ def test_the_pypi_client(daemon, samples, over):
         results = scan(str(samples.folder))
         assert {path: word for path, (word, _) in results.items()} == {
             str(samples.bad): "FOUND",
-            str(samples.cut): "ERROR",
+            str(samples.cut): "FOUND",
         }
 
 
@@ -96,7 +98,7 @@ def test_the_pypi_client(daemon, samples, over):
         (b"GET / HTTP/1.1\r\n\r\n", b"UNKNOWN COMMAND\n"),
         (b"n" + b"A" * 5000, b"UNKNOWN COMMAND\n"),
         (b"zSCAN a.exe\0", b"a.exe: Not an absolute path. ERROR\0"),
-        (b"nSCAN /a\0b\n", b"/a\0b: Not an absolute path. ERROR\n"),
+        (b"nSCAN /a\0b\n", b"/a\\x00b: Not an absolute path. ERROR\n"),
         (b"zFILDES\0\0", b"No file descriptor received. ERROR\0"),
         (b"zINSTREAM\0\xff\xff\xff\xff", b"INSTREAM size limit exceeded. ERROR\0"),
         (b"zIDSESSION\0zRELOAD\0", b"1: Command invalid inside IDSESSION. ERROR\0"),
@@ -206,7 +208,7 @@ def test_mangled_requests_leave_it_serving(daemon, samples):
         with connect(daemon.clamd) as client:
             client.sendall(mangled)
             client.shutdown(socket.SHUT_WR)
-            assert b"FOUND" not in read_all(client)
+            assert b"Malicious" not in read_all(client)
     assert daemon.ask(instream(samples.bad.read_bytes())) == b"stream: " + FOUND + b"\0"
     assert "Traceback" not in daemon.output
 

@@ -1,5 +1,6 @@
 """The database's layout and sharing, and site.toml."""
 
+import re
 import threading
 import time
 import tomllib
@@ -24,7 +25,7 @@ def layout(connection):
     """Each table's and index's definition, whatever the order of its constraints."""
     query = "SELECT name, sql FROM sqlite_master WHERE sql NOT NULL AND name != 'alembic_version'"
     return {
-        name: sorted(line.strip(" \t,") for line in sql.splitlines())
+        name: sorted(filter(None, map(str.strip, re.split("[,\n]", sql))))
         for name, sql in connection.exec_driver_sql(query)
     }
 

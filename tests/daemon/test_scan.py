@@ -119,15 +119,15 @@ def test_odd_files_get_a_reason_and_hold_up_no_other(scan, samples, tmp_path):
     assert [line["reason"] for line in named] == ["Not a regular file"] * 2
 
 
-def test_a_cut_file_is_never_benign_even_by_correction(alone, site, samples, tmp_path):
+def test_a_cut_file_is_benign_only_by_correction(alone, site, samples, tmp_path):
     data = samples.good.read_bytes()
     paths = [tmp_path / str(size) for size in range(2, len(data) * 9 // 10, len(data) // 40)]
     for path in paths:
         path.write_bytes(data[: int(path.name)])
     assert {line["verdict"] for line in verdicts(alone, *paths)} <= {"error", "malicious"}
     correct(site, {sha256(paths[-1]): 0})
-    (line,) = verdicts(alone, paths[-1], expect=2)
-    assert (line["verdict"], line["cut"]) == ("error", True)
+    (line,) = verdicts(alone, paths[-1], expect=0)
+    assert (line["verdict"], line["source"], line["cut"]) == ("benign", "correction", True)
 
 
 def test_odd_names_stay_text(scan, samples, tmp_path):

@@ -16,10 +16,20 @@ from vendor_kit.features.extract import extract, raw_record, vectorize
 def test_a_file_cut_at_any_length_is_marked_or_rejected(signature):
     data = build_pe(PeSpec(imports={"a.dll": ["A"]}, signature=signature))
     assert (extract(data).cut, extract(data).error) == (False, None)
+    unsigned = len(build_pe(PeSpec(imports={"a.dll": ["A"]})))
     for length in range(len(data)):
         result = extract(data[:length])
-        assert result.cut or result.error, length
+        assert bool(result.cut or result.error) == (length != unsigned), length
         assert (result.vector is None) == bool(result.error)
+
+
+@pytest.mark.parametrize("overlay", [b"", b"payload" * 99])
+def test_a_program_whose_signature_was_removed_is_whole(overlay):
+    signed = build_pe(PeSpec(overlay=overlay, signature=b"signed" * 99))
+    unsigned = signed[: len(build_pe(PeSpec(overlay=overlay)))]
+    assert not extract(unsigned).cut
+    assert not extract(unsigned + b"something else in its place").cut
+    assert extract(unsigned[:-100]).cut
 
 
 def test_real_files_cut_anywhere_are_marked(corpus):

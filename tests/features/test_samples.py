@@ -102,9 +102,9 @@ def test_the_size_limit_is_checked_before_reading(tmp_path):
 
 
 def test_a_descriptor_is_read_whole_and_left_where_it_was(tmp_path):
-    with write(tmp_path / "file", b"MZ rest").open("rb", buffering=0) as stream:
+    with write(tmp_path / "file", b"MZ\0rest").open("rb", buffering=0) as stream:
         stream.read(3)
-        assert read_descriptor(stream.fileno(), 100) == b"MZ rest"
+        assert read_descriptor(stream.fileno(), 100) == b"MZ\0rest"
         assert stream.tell() == 3
     ours, theirs = socket.socketpair()
     with ours, theirs, pytest.raises(UnreadableSample, match="Not a regular file"):

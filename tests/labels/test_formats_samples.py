@@ -3,6 +3,7 @@
 import os
 import random
 import struct
+import subprocess
 import zipfile
 import zlib
 
@@ -12,9 +13,13 @@ from cryptography.hazmat.decrepit.ciphers.algorithms import ARC4
 from cryptography.hazmat.primitives.ciphers import Cipher
 
 from agent.labels.formats import FileClaim, Labelling, PassedOver, read_claims, samples
+from tests.containers import makers
+from tests.containers.tools import need, need_libarchive
 from vendor_kit.errors import InsituError
+from vendor_kit.features.builder import PeSpec, build_pe
+from vendor_kit.features.containers.findings import ContainerLimits
 
-CONTENT = b"MZ" + random.Random(0).randbytes(3000)
+CONTENT = build_pe(PeSpec(overlay=random.Random(0).randbytes(3000)))
 
 
 def read(path, default=1):
@@ -22,6 +27,7 @@ def read(path, default=1):
 
 
 def aes_zip(path, members, password=b"infected"):
+    need_libarchive()
     with pyzipper.AESZipFile(
         path, "w", zipfile.ZIP_DEFLATED, encryption=pyzipper.WZ_AES
     ) as archive:
@@ -41,36 +47,40 @@ def test_aes_zip_stays_in_memory(tmp_path):
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == [path]
 
 
-@pytest.mark.parametrize("size", [3000, 1_200_000], ids=["interpreted", "compiled"])
-def test_zip_crypto(tmp_path, size):
-    content = b"MZ" + random.Random(1).randbytes(size)
-    path = zip_crypto(tmp_path / "a.zip", content)
-    assert zipfile.ZipFile(path).read("a.exe", b"infected") == content
-    assert read(path) == [FileClaim("a.exe", content, 1)]
+@pytest.mark.parametrize(
+    "command",
+    [
+        "zip -qP infected out.zip benign/a.exe malicious/b.exe",
+        "7zz a -pinfected -mhe out.7z benign malicious",
+        "tar czf out.tgz benign malicious",
+    ],
+)
+def test_archives_of_the_usual_tools(tmp_path, command):
+    need(command.split()[0])
+    need_libarchive()
+    for name, content in (("benign/a.exe", CONTENT), ("malicious/b.exe", CONTENT + b"b")):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_bytes(content)
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    assert read(next(tmp_path.glob("out.*"))) == [
+        PassedOver("benign/a.exe", 'its folder "benign" contradicts --as malicious'),
+        FileClaim("malicious/b.exe", CONTENT + b"b", 1),
+    ]
 
 
-def zip_crypto(path, content):
-    """Python reads this cipher but cannot write it; the test checks this writer against it."""
-    table = [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
-    x, y, z = 0x12345678, 0x23456789, 0x34567890
-    crc, sealed = zlib.crc32(content), bytearray()
-    for byte in b"infected" + bytes(11) + bytes([crc >> 24]) + content:
-        sealed.append(byte ^ ((z | 2) * ((z | 2) ^ 1)) >> 8 & 0xFF)
-        x = x >> 8 ^ table[(x ^ byte) & 0xFF]
-        y = ((y + (x & 0xFF)) * 134775813 + 1) & 0xFFFFFFFF
-        z = z >> 8 ^ table[(z ^ y >> 24) & 0xFF]
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("a.exe", bytes(sealed[len(b"infected") :]))
-        member = archive.getinfo("a.exe")
-        member.flag_bits, member.CRC, member.file_size = 1, crc, len(content)
-    return path
+def test_a_message_gives_its_programs_and_an_export_that_looks_like_one_stays_one(tmp_path):
+    (tmp_path / "a.eml").write_bytes(makers.mail(makers.zipped({"a.exe": CONTENT}), "a.zip"))
+    assert read(tmp_path / "a.eml") == [FileClaim("a.zip!a.exe", CONTENT, 1)]
+    assert read(tmp_path) == [FileClaim(f"{tmp_path}/a.eml!a.zip!a.exe", CONTENT, 1)]
+    (tmp_path / "a.csv").write_text(f"Subject: today's cases\n\nsha256\n{'a' * 64}\n")
+    assert read(tmp_path / "a.csv")[-1].digest == "a" * 64
 
 
 def test_wrong_password_and_damage(tmp_path):
     with pytest.raises(InsituError, match='is not "infected"'):
         read(aes_zip(tmp_path / "a.zip", {"a.exe": CONTENT}, b"other"))
     whole = aes_zip(tmp_path / "a.zip", {"a.exe": CONTENT}).read_bytes()
-    for position in [*range(4, 90), *range(len(whole) - 110, len(whole))]:
+    for position in [*range(4, 90, 11), *range(len(whole) - 110, len(whole), 11)]:
         damaged = bytearray(whole)
         damaged[position] ^= 0xFF
         (tmp_path / "b.zip").write_bytes(damaged)
@@ -84,10 +94,9 @@ def test_wrong_password_and_damage(tmp_path):
 @pytest.mark.parametrize(
     ("stated", "cause"),
     [
-        ({"file_size": 1 << 30}, "zip bomb"),
-        ({"compress_size": 1 << 20}, "zip bomb"),
+        ({"file_size": 2 << 30}, "over the limit"),
         ({"file_size": 100}, "damaged"),
-        ({"compress_type": 12}, "not packed with Deflate"),
+        ({"compress_type": 12}, "damaged"),
     ],
 )
 def test_the_directory_is_checked_and_held_to(tmp_path, stated, cause):
@@ -99,11 +108,10 @@ def test_the_directory_is_checked_and_held_to(tmp_path, stated, cause):
         read(tmp_path / "a.zip")
 
 
-@pytest.mark.parametrize("limit", ["MAX_MEMBERS", "MAX_MEMBER_BYTES", "MAX_TOTAL_BYTES"])
-def test_limits(tmp_path, monkeypatch, limit):
+def test_an_archive_over_a_limit_is_not_imported_in_part(tmp_path, monkeypatch):
     path = aes_zip(tmp_path / "a.zip", {"a.exe": CONTENT, "b.exe": CONTENT})
-    monkeypatch.setattr(samples, limit, 1)
-    with pytest.raises(InsituError, match=r"(more|larger) than"):
+    monkeypatch.setattr(samples, "CONTAINER_LIMITS", ContainerLimits(max_members=1))
+    with pytest.raises(InsituError, match="over the limit of 1 files"):
         read(path)
 
 

@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 class FileResult:
     path: Path
     sha256: str = ""
-    extraction: Extraction | None = None  # None: the file does not begin with MZ
+    extraction: Extraction | None = None  # None: the file is not a Windows program
 
 
 Results = Generator[FileResult, None, None]

@@ -128,12 +128,23 @@ def is_cut(pe: pefile.PE, data: bytes) -> bool:
     stop = start + pe.FILE_HEADER.NumberOfSections * _SECTION_PLACE.size
     if stop > len(data):
         return True
-    places = [*_SECTION_PLACE.iter_unpack(data[start:stop]), certificate_table(pe)]
-    if any(all(place) and sum(place) > len(data) for place in places):
+    places = [*_SECTION_PLACE.iter_unpack(data[start:stop])]
+    end = max((sum(place) for place in places if all(place)), default=stop)
+    if end > len(data) or _cuts_certificates(data, end, *certificate_table(pe)):
         return True
     # Tools leave stale pointers to symbols, so trust only one to the first byte after the sections.
     symbols, count = pe.FILE_HEADER.PointerToSymbolTable, pe.FILE_HEADER.NumberOfSymbols
-    if count and symbols < len(data) and symbols == max(map(sum, places)):
+    if count and symbols < len(data) and symbols == end:
         names = symbols + _SYMBOL_SIZE * count
         return bool(names + max(int.from_bytes(data[names : names + 4], "little"), 4) > len(data))
     return False
+
+
+def _cuts_certificates(data: bytes, sections_end: int, offset: int, size: int) -> bool:
+    """Removing a signature often leaves its entry behind, and the program still runs."""
+    if not offset or not size or offset + size <= len(data):
+        return False
+    if offset < len(data):  # either the start of a signature is there, or something else is
+        return b"\0\2\2\0".startswith(data[offset + 4 : offset + 8])
+    # A signature follows all else, aligned to eight bytes. So a gap is a piece of the overlay.
+    return offset - len(data) >= 8 and len(data) - sections_end >= 8

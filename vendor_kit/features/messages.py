@@ -9,7 +9,8 @@ from dataclasses import dataclass
 REQUEST = struct.Struct("<?Q")  # the raw record is wanted, size
 _REPLY = struct.Struct("<???I")  # failed, cut, last, size
 _LONGEST_REASON = 500
-_LONGEST_BODY = 64 << 20
+_PIECE_BYTES = 1 << 20
+LONGEST_BODY = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -25,25 +26,31 @@ def failure(reason: str, *, last: bool) -> Reply:
 
 
 def send_reply(channel: socket.socket, reply: Reply) -> None:
-    channel.sendall(_REPLY.pack(reply.failed, reply.cut, reply.last, len(reply.body)) + reply.body)
+    heading = _REPLY.pack(reply.failed, reply.cut, reply.last, len(reply.body))
+    is_small = len(reply.body) < _PIECE_BYTES
+    for part in [heading + reply.body] if is_small else [heading, reply.body]:
+        channel.sendall(part)
 
 
-def receive_reply(channel: socket.socket, deadline: float) -> Reply:
+def receive_reply(channel: socket.socket, deadline: float, most: int = LONGEST_BODY) -> Reply:
     """Raises OSError if none comes in time."""
     *flags, size = _REPLY.unpack(_receive(channel, _REPLY.size, deadline))
-    if size > _LONGEST_BODY:
-        return failure("The parser's reply is too large", last=True)
-    return Reply(bytes(_receive(channel, size, deadline)), *flags)
+    if size > most:
+        raise ConnectionError("the worker's reply is too large")
+    return Reply(_receive(channel, size, deadline), *flags)
 
 
-def _receive(channel: socket.socket, size: int, deadline: float) -> bytearray:
-    received = bytearray()
-    while len(received) < size:
-        channel.settimeout(max(deadline - time.monotonic(), 0.001))
-        if not (piece := channel.recv(size - len(received))):
+def _receive(channel: socket.socket, size: int, deadline: float) -> bytes:
+    pieces = []
+    while size:
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        channel.settimeout(left)
+        if not (piece := channel.recv(min(size, _PIECE_BYTES))):
             raise ConnectionError("the worker hung up")
-        received += piece
-    return received
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
 
 
 def over_memory(memory_bytes: int) -> str:

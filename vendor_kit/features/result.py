@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from vendor_kit.arrays import Vectors
+from vendor_kit.features.causes import Cause
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,10 @@ class Extraction:
     vector: Vectors | None
     cut: bool = False
     error: str | None = None
+    cause: Cause | None = None  # of the error, unless it is this host's own
+    seconds: float = 0  # that a worker spent on it
+
+    @property
+    def is_retry(self) -> bool:
+        """Whether it failed for a reason that is not the file's."""
+        return self.vector is None and self.cause is None

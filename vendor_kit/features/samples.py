@@ -3,11 +3,14 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from vendor_kit.features.content import Content, is_program
 
 
 class NotPE(Exception):  # noqa: N818
-    """The file does not begin with MZ."""
+    """The file is not a Windows program."""
 
 
 class UnreadableSample(Exception):  # noqa: N818
@@ -74,19 +77,28 @@ def read_sample(path: Path, max_bytes: int) -> bytes:
 
 def read_descriptor(descriptor: int, max_bytes: int) -> bytes:
     """Read a whole PE file, wherever the descriptor stands and without moving it."""
-    try:
-        status = os.fstat(descriptor)
-        _require_regular(status.st_mode)
-        if os.pread(descriptor, 2, 0) != b"MZ":
+    with unchanging(descriptor) as content:
+        if not is_program(content):
             raise NotPE
-        if status.st_size > max_bytes:
-            raise UnreadableSample(too_large(status.st_size, max_bytes))
-        data = os.pread(descriptor, status.st_size + 1, 0)
+        if content.size > max_bytes:
+            raise UnreadableSample(too_large(content.size, max_bytes))
+        return content.read()
+
+
+@contextmanager
+def unchanging(descriptor: int) -> Iterator[Content]:
+    """The file's content, or UnreadableSample if it cannot be read or changes meanwhile."""
+    try:
+        before = os.fstat(descriptor)
+        _require_regular(before.st_mode)
+        yield Content(descriptor, before.st_size)
+        after = os.fstat(descriptor)
+        # Files in /proc have a size of zero, whatever they hold.
+        is_longer = os.pread(descriptor, 1, before.st_size)
     except OSError as error:
         raise UnreadableSample(str(error.strerror)) from error
-    if len(data) != status.st_size:
+    if is_longer or (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
         raise UnreadableSample("The file changed while it was read")
-    return data
 
 
 def too_large(size: int, max_bytes: int) -> str:

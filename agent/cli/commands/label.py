@@ -26,7 +26,9 @@ class Word(StrEnum):
         return int(self is Word.MALICIOUS)
 
 
-_TARGETS = typer.Argument(metavar="PATH_OR_HASH...", help="PE files, folders or hashes.")
+_TARGETS = typer.Argument(
+    metavar="PATH_OR_HASH...", help="PE files, containers, folders or hashes."
+)
 Targets = Annotated[list[str], _TARGETS]
 OptionalTargets = Annotated[list[str] | None, _TARGETS]
 Author = Annotated[str | None, typer.Option(metavar="NAME", help="Whose word it is. Default: you.")]
@@ -67,7 +69,7 @@ def import_file(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="An export, a list of hashes, a table, a folder or a zip; - for stdin.",
+            help="An export, a list of hashes, a table, a folder or an archive; - for stdin.",
         ),
     ],
     word: Annotated[

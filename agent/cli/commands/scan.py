@@ -5,6 +5,7 @@ import signal
 import sys
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, 
 app = typer.Typer()
 
 
-def _line(verdict: Verdict) -> str:
+def _line(verdict: Verdict, indent: str = "") -> str:
     details = []
     if verdict.source == "correction":
         details.append("by correction")
@@ -29,12 +30,21 @@ def _line(verdict: Verdict) -> str:
         details.append("unreliable")
     if verdict.reason:
         details.append(verdict.reason)
-    return f"{verdict.verdict:<9}  {verdict.path}  ({'; '.join(details)})"
+    return f"{indent}{verdict.verdict:<9}  {verdict.path}  ({'; '.join(details)})"
+
+
+def _say(verdict: Verdict) -> None:
+    """Below a container, each member that is not clean, with the hash to correct it by."""
+    say(_line(verdict))
+    for member in (Verdict(**fields) for fields in verdict.members):
+        if member.verdict != "benign" and (member.sha256 or len(verdict.members) > 1):
+            name = "  ".join(filter(None, (member.sha256, member.path))) or "the file itself"
+            say(_line(replace(member, path=name), indent="  "))
 
 
 def _print(verdict: Verdict, as_json: bool) -> None:
     try:
-        print_json(vars(verdict)) if as_json else say(_line(verdict))
+        print_json(vars(verdict)) if as_json else _say(verdict)
         sys.stdout.flush()  # a pipeline acts on each verdict as it comes
     except BrokenPipeError:
         # Typer would exit 1, which says that malware was found.
@@ -49,7 +59,10 @@ def scan(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Judge files. Exits 1 if any is malicious, else 2 if any could not be judged."""
+    """Judge files, and the programs inside mail and archives.
+
+    Exits 1 if any is malicious, else 2 if any could not be judged.
+    """
     from agent.scanning.scan_files import scan_files
 
     counts: Counter[str] = Counter()

@@ -1,26 +1,29 @@
-"""The files themselves: one, a folder, a zip or a CaRT. Archives unpack only in memory."""
+"""The files themselves: one, a folder, a container or a CaRT. No member is written to a folder."""
 
 import io
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO
 
-from agent.labels.formats.claims import NOT_PE, FileClaim, PassedOver
+from agent.labels.formats.claims import NOT_PE, Claim, FileClaim, HashClaim, PassedOver
 from agent.labels.formats.labelling import Labelling
 from vendor_kit.errors import InsituError
+from vendor_kit.features.causes import Cause
+from vendor_kit.features.containers.findings import ContainerLimits, Finding, Kind, inside
+from vendor_kit.features.containers.formats import formats_of, may_hold_files
+from vendor_kit.features.containers.pool import Found, Unpackers
+from vendor_kit.features.content import Content, is_program
+from vendor_kit.features.pool import Limits
 from vendor_kit.features.samples import walk
 from vendor_kit.tables.sheet import shown
 
-PASSWORD = b"infected"
-MAX_MEMBERS = 100_000
-MAX_MEMBER_BYTES = 256 << 20
-MAX_TOTAL_BYTES = 16 << 30
-MAX_RATIO = 200
-# Below this, any ratio is harmless: padded files do shrink a thousandfold.
-_SMALL_BYTES = 256 << 20
+PASSWORD = "infected"
+CONTAINER_LIMITS = ContainerLimits(seconds=3600)  # an analyst is there to interrupt it
+_LIMITS = Limits()
 
 # A folder may hold the site, and closing one of these would drop this process's SQLite locks.
 _SITE_DATABASE = ("site.db", "site.db-shm")
@@ -28,41 +31,125 @@ _SITE_DATABASE = ("site.db", "site.db-shm")
 CART_MAGIC = b"CART\x01\x00"
 _CART_HEADER = struct.Struct("<6s8x16sQ")
 _UNPACK_IT = "Unpack it yourself, and import the folder."
+# An export can look like these, or be packed in them.
+_MAY_BE_EXPORTS = {"mail", "ole", "gzip", "bzip2", "xz", "zstd"}
 
 
-def file_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedOver]:
-    """Read a folder, with those inside it, or a single file."""
-    if path.is_file() and is_archive(path):
-        yield from zip_claims(path, labelling)
-        return
-    for file in walk([path]):
-        try:
-            content = pe_content(file)
-        except OSError as error:
-            yield PassedOver(str(file), str(error.strerror))
-            continue
-        if content:
-            yield _claim(str(file), file.relative_to(path), content, labelling)
-        else:
-            yield PassedOver(str(file), NOT_PE)
+def file_claims(path: Path, labelling: Labelling) -> Iterator[Claim]:
+    """Read a folder, with those inside it, or a single file. Containers give their programs."""
+    with _unpackers() as unpackers:
+        for file in walk([path]):
+            place = file.relative_to(path)
+            try:
+                if content := pe_content(file):
+                    yield _claim(str(file), place, content, labelling)
+                    continue
+                members = _members(file, unpackers)
+                yield from _member_claims(file, members, place, labelling, alone=file == path)
+            except OSError as error:
+                yield PassedOver(str(file), str(error.strerror))
 
 
 def pe_content(path: Path) -> bytes | Path | None:
     """Give the path of a PE file, or the bytes of one in a CaRT."""
-    if Path(os.path.realpath(path)).name in _SITE_DATABASE:
+    if _is_database(path):
         return None
     with path.open("rb") as stream:
-        start = stream.read(len(CART_MAGIC))
-        if start != CART_MAGIC:
-            return path if start.startswith(b"MZ") else None
+        if stream.read(len(CART_MAGIC)) != CART_MAGIC:
+            return path if is_program(Content.of(stream.fileno())) else None
         content = _uncart(stream, path)
-    return content if content.startswith(b"MZ") else None
+    return content if is_program(Content.of(content)) else None
+
+
+def is_archive(path: Path) -> bool:
+    """Whether to import the programs inside this file, and not to read it as an export."""
+    with path.open("rb") as stream:
+        if set(formats_of(Content.of(stream.fileno()))) - _MAY_BE_EXPORTS:
+            return True
+    with _unpackers() as unpackers, closing(_members(path, unpackers)) as members:
+        return any(finding.kind == Kind.PROGRAM for finding, _ in members)
+
+
+def programs_in(paths: Iterable[Path]) -> Iterator[str]:
+    """The SHA-256 of each program inside those of the files that are containers."""
+    with _unpackers() as unpackers:
+        for path in paths:
+            yield from (str(found.sha256) for found, data in _members(path, unpackers) if data)
+
+
+def _is_database(path: Path) -> bool:
+    return Path(os.path.realpath(path)).name in _SITE_DATABASE
+
+
+def _unpackers() -> Unpackers:
+    return Unpackers(1, _LIMITS.memory_bytes, _LIMITS.max_file_bytes)
+
+
+def _members(path: Path, unpackers: Unpackers) -> Generator[Found]:
+    """Named from the outermost container on, and without fragments."""
+    if _is_database(path):
+        return
+    with path.open("rb") as stream:
+        content, places = Content.of(stream.fileno()), {"": ("", False)}
+        if not may_hold_files(content, False):
+            return
+        with closing(unpackers.unpack(content, CONTAINER_LIMITS, PASSWORD)) as findings:
+            for found, data in findings:
+                place, fragment = places[found.parent]
+                place, fragment = inside(place, found.name), fragment or found.fragment
+                if found.sha256 and found.kind != Kind.OTHER:
+                    places.setdefault(found.sha256, (place, fragment))
+                if not fragment:
+                    yield found._replace(name=place), data
+
+
+def _member_claims(
+    path: Path, members: Iterator[Found], folder: PurePath, labelling: Labelling, alone: bool
+) -> Iterator[Claim]:
+    """A container that was named `alone` is imported whole or not at all."""
+    programs: set[str | None] = set()
+    said = False
+    for found, data in members:
+        where = (found.name or str(path)) if alone else inside(str(path), found.name)
+        is_own = not found.parent or found.cause is None
+        if found.kind == Kind.FAULT and alone and is_own:
+            raise _refusal(path, found)
+        if found.parent in programs:  # a self-extracting program is labelled as itself
+            programs.add(found.sha256)
+        elif found.kind == Kind.FAULT:
+            said = True
+            yield PassedOver(where, str(found.reason))
+        elif found.kind == Kind.PROGRAM:
+            programs.add(found.sha256)
+            said = True
+            name = PurePath(found.name.replace("\\", "/").replace("!", "/"))
+            claim = _claim(where, folder.parent / name, data, labelling)
+            if not data and isinstance(claim, FileClaim):  # a second copy, whose folder may differ
+                yield HashClaim(where, str(found.sha256), claim.label)
+            else:
+                yield claim
+        elif alone and found.name and not found.parent and found.kind != Kind.CONTAINER:
+            said = True
+            yield PassedOver(where, NOT_PE)
+    if not said:
+        yield PassedOver(str(path), NOT_PE)
+
+
+def _refusal(path: Path, fault: Finding) -> InsituError:
+    if fault.cause and fault.cause.is_among(["Encrypted"]):
+        return InsituError(f'The password of {path} is not "{PASSWORD}".', _UNPACK_IT)
+    name = f"{shown(fault.name)} in {path}" if fault.name else path
+    is_damage = fault.cause == Cause.BROKEN_CONTAINER
+    return InsituError(
+        f"{name}: {fault.reason}.",
+        "Copy or pack it again, and check its password." if is_damage else _UNPACK_IT,
+    )
 
 
 def _claim(
-    where: str, inside: PurePath, content: bytes | Path, labelling: Labelling
+    where: str, place: PurePath, content: bytes | Path, labelling: Labelling
 ) -> FileClaim | PassedOver:
-    label = labelling.decide((), inside.parent.parts)
+    label = labelling.decide((), place.parent.parts)
     if isinstance(label, str):
         return PassedOver(where, label if labelling.default is None else f"its folder {label}")
     return FileClaim(where, content, label)
@@ -82,89 +169,13 @@ def _uncart(stream: IO[bytes], path: Path) -> bytes:
             if not (chunk := stream.read(1 << 16)):
                 raise ValueError("cut short")
             if content.write(inflater.decompress(cipher.update(chunk))) and (
-                content.tell() > MAX_MEMBER_BYTES
+                content.tell() > _LIMITS.max_file_bytes
             ):
                 raise InsituError(
-                    f"{path} unpacks to over {MAX_MEMBER_BYTES >> 20} MiB.", _UNPACK_IT
+                    f"{path} unpacks to over {_LIMITS.max_file_bytes >> 20} MiB.", _UNPACK_IT
                 )
     except (struct.error, zlib.error, ValueError, OverflowError) as error:
         raise InsituError(
             f"{path} is a damaged CaRT file, or one with a private key.", _UNPACK_IT
         ) from error
     return content.getvalue()
-
-
-def is_archive(path: Path) -> bool:
-    """Whether to import the programs inside this file, and not to read it as an export."""
-    with path.open("rb") as stream:
-        return stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
-
-
-def zip_claims(path: Path, labelling: Labelling) -> Iterator[FileClaim | PassedOver]:
-    import pyzipper
-
-    from agent.labels.formats.zip_crypto import speed_up
-
-    try:
-        with pyzipper.AESZipFile(path) as archive:
-            members = [member for member in archive.infolist() if not member.is_dir()]
-            _check_members(path, members)
-            speed_up(archive)
-            for member in members:
-                if content := _member_content(archive, member):
-                    inside = PurePath(member.filename.replace("\\", "/"))
-                    yield _claim(member.filename, inside, content, labelling)
-                else:
-                    yield PassedOver(member.filename, NOT_PE)
-    except (
-        pyzipper.BadZipFile,
-        zlib.error,
-        struct.error,
-        EOFError,
-        ValueError,
-        LookupError,
-        RuntimeError,
-        OSError,  # A damaged offset makes the library seek before the start.
-    ) as error:
-        if "Bad password" in str(error):
-            raise InsituError(f'The password of {path} is not "infected".', _UNPACK_IT) from error
-        raise InsituError(
-            f"{path} is damaged, or has another password: {error}.", "Copy or pack it again."
-        ) from error
-
-
-def _member_content(archive: Any, member: Any) -> bytes | None:
-    stated = member.file_size
-    # The library cuts at this size, and an AES member has no CRC that would show the cut.
-    member.file_size += 1
-    with archive.open(member, pwd=PASSWORD) as stream:
-        if stream.read(2) != b"MZ":
-            return None
-        content: bytes = b"MZ" + stream.read(stated)
-    if len(content) != stated:
-        raise ValueError(f"{shown(member.filename)} is not of its stated size")
-    return content
-
-
-def _check_members(path: Path, members: list[Any]) -> None:
-    """Refuse from the directory alone. No member is ever read past the size that it states."""
-    total = sum(member.file_size for member in members)
-    packed = path.stat().st_size
-    if len(members) > MAX_MEMBERS or total > MAX_TOTAL_BYTES:
-        raise InsituError(
-            f"{path} holds more than {MAX_MEMBERS:,} files or {MAX_TOTAL_BYTES >> 30} GiB.",
-            "Split it into smaller zips.",
-        )
-    overlapping = sum(member.compress_size for member in members) > packed
-    if overlapping or total > max(_SMALL_BYTES, MAX_RATIO * packed):
-        raise InsituError(
-            f"{path} would unpack from {packed:,} bytes to {total:,}, as a zip bomb does.",
-            "Check where it came from.",
-        )
-    for member in members:
-        name = f"{shown(member.filename)} in {path}"
-        if member.file_size > MAX_MEMBER_BYTES:
-            raise InsituError(f"{name} is larger than {MAX_MEMBER_BYTES >> 20} MiB.", _UNPACK_IT)
-        # The library cannot bound the output of bzip2 and LZMA.
-        if member.compress_type not in (0, 8):
-            raise InsituError(f"{name} is not packed with Deflate.", _UNPACK_IT)

@@ -1,0 +1,1 @@
+"""Find the Windows programs inside mail, archives and disk images."""
