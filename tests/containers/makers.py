@@ -63,6 +63,17 @@ def gzipped(data):
     return gzip.compress(data, 1, mtime=0)
 
 
+def zeros(mebibytes, start=b""):
+    """A gzip stream, made from one packed mebibyte. Its trailer is wrong, and is never reached."""
+    packer = zlib.compressobj(9, wbits=31)
+    head = packer.compress(start) + packer.flush(zlib.Z_FULL_FLUSH)
+    return head + (packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH)) * mebibytes
+
+
+def nested(data, depth):
+    return nested(zipped({"a": data}), depth - 1) if depth else data
+
+
 def mail(data, name="a.exe"):
     message = EmailMessage()
     message["From"], message["To"], message["Subject"] = "a@example.org", "b@example.org", "Invoice"

@@ -1,28 +1,16 @@
 """Past a limit a container is not clean; and this host's own failures are told apart."""
 
 import resource
-import zlib
 
 import psutil
 import pytest
 
 from agent.daemon.clamd import result_text
 from tests.containers import makers
-from tests.containers.makers import BAD, GOOD, gzipped, tarred, zipped
+from tests.containers.makers import BAD, GOOD, gzipped, nested, tarred, zeros, zipped
 from vendor_kit.features.containers.findings import ContainerLimits
 from vendor_kit.features.content import Content
 from vendor_kit.features.pool import ExtractorPool, Limits
-
-
-def zeros(mebibytes, start=b""):
-    """A gzip stream, made from one packed mebibyte. Its trailer is wrong, and is never reached."""
-    packer = zlib.compressobj(9, wbits=31)
-    head = packer.compress(start) + packer.flush(zlib.Z_FULL_FLUSH)
-    return head + (packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH)) * mebibytes
-
-
-def nested(data, depth):
-    return nested(zipped({"a": data}), depth - 1) if depth else data
 
 
 def unpackers():
