@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field, field_validator
 
 from vendor_kit.configuration import read_settings
+from vendor_kit.errors import InsituError
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.findings import ContainerLimits
 from vendor_kit.records import Record
@@ -110,4 +111,6 @@ class SiteSettings(Record):
 
 def site_settings(home: Path) -> SiteSettings:
     path = home / SETTINGS
+    if path.exists() and not path.is_file():
+        raise InsituError(f"{path} is a folder, a pipe or a device.", "Make it a plain file.")
     return read_settings(path, SiteSettings) if path.exists() else SiteSettings()

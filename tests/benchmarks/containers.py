@@ -6,15 +6,16 @@ import statistics
 import subprocess
 import time
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.daemon_site import corpus_files, main, workplace
+from tests.benchmarks.daemon_site import corpus_files, main, settings_for, workplace
 from tests.benchmarks.scan import write_unseen
 from tests.containers import makers
 from tests.containers.tools import ask
-from tests.daemon.harness import Daemon
+from tests.daemon.harness import Daemon, configure
 from tests.support import BIN
 
 
@@ -90,12 +91,14 @@ def unpacker_peak_mb(daemon):
 
 def run(small: bool) -> dict:
     files = corpus_files()[:: 40 if small else 1]
-    with workplace(small) as folder, Daemon(folder / "site", folder) as daemon:
-        figures = {"files": len(files), "documents_ms": documents_ms(daemon, 3 if small else 200)}
+    with workplace(quick=True) as folder, ExitStack() as stack:
+        configure(folder / "site", **settings_for(small))
+        daemon = stack.enter_context(Daemon(folder / "site", folder))
+        figures = {"files": len(files), "documents_ms": documents_ms(daemon, 3 if small else 100)}
         if not small:
             figures["refusals_s"] = refusals_s(daemon)
         figures["unpacker_peak_mb"] = unpacker_peak_mb(daemon)
-        figures["corpus"] = zip_against_its_files(daemon.home, files, 1 if small else 5)
+        figures["corpus"] = zip_against_its_files(daemon.home, files, 1 if small else 3)
     return figures
 
 

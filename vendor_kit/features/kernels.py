@@ -1,6 +1,7 @@
 """Loops compiled to machine code, once per installation."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar, cast
 
 import numba
@@ -21,4 +22,15 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     if directory:
         numba.config.CACHE_DIR = str(directory)
     compiled = numba.njit(function, nogil=True, cache=directory is not None, error_model="numpy")
+    # Numba has no setting for this, and would fail the call when a full disk refuses the code.
+    cache = compiled._cache
+    cache.save_overload = _unless_it_fails(cache.save_overload)
     return cast(Callable[Arguments, Result], compiled)
+
+
+def _unless_it_fails(save: Callable[..., None]) -> Callable[..., None]:
+    def trying(*arguments: object) -> None:
+        with suppress(OSError):
+            save(*arguments)
+
+    return trying
