@@ -214,7 +214,9 @@ class Watcher:
         is_repeat = origin.event_id in self._logged or (before and before.outcome == outcome)
         if is_repeat or self._service.report(verdict, origin, seconds):
             del self._waiting[path]
-            self._unmarked[path] = Mark(waiting.stamp, outcome)
+            # What failed through no fault of its own is tried again by the next sweep.
+            is_final = verdict.verdict != "error" or verdict.cause
+            self._unmarked[path] = Mark(waiting.stamp if is_final else "", outcome)
         else:
             self._waiting[path] = replace(waiting, due=time.monotonic() + _PATIENCE * self._settle)
 

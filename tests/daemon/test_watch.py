@@ -172,6 +172,23 @@ def test_files_whose_events_are_lost_are_found(watch, folder, samples, monkeypat
         eventually(watching.events)
 
 
+def test_a_failure_of_ours_is_reported_once_and_tried_again(watch, folder, samples, monkeypatch):
+    def failing(scanner, path, _):
+        tries.append(path)
+        return scanner.unjudged(str(path), "error", "No space left on device")
+
+    tries = []
+    monkeypatch.setattr("agent.daemon.watch._SWEEP_SECONDS", 0.1)
+    shutil.copy(samples.good, folder)
+    with monkeypatch.context() as fault:
+        fault.setattr("agent.scanning.scanner.Scanner.scan_path", failing)
+        with watch(settle=0.01) as watching:
+            eventually(lambda: len(tries) > 5)
+            fault.undo()
+            eventually(lambda: len(watching.events()) == 2)
+    assert [event["event"]["outcome"] for event in watching.events()] == ["failure", "success"]
+
+
 def test_a_folder_that_goes_is_a_problem_until_it_returns(watch, folder, samples):
     with watch() as watching:
         watching.catch_up()
