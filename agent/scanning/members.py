@@ -36,16 +36,18 @@ class Members:
     ) -> None:
         """Stops once the parsers have spent `seconds` on this container's programs."""
         places, spent = {"": ""}, 0.0
-        pending: deque[tuple[str, Future[tuple[Verdict, float]]]] = deque()
+        pending: deque[tuple[str, Future[tuple[Verdict, float] | None]]] = deque()
 
         def collect() -> float:
             sha256, future = pending.popleft()
-            self.programs[sha256], taken = future.result()
+            if not (result := future.result()):
+                return 0
+            self.programs[sha256], taken = result
             return taken
 
-        def judged(data: bytes, place: str) -> tuple[Verdict, float]:
+        def judged(data: bytes, place: str) -> tuple[Verdict, float] | None:
             try:
-                return judge(data, place) if spent <= seconds else (_TOO_LATE, 0)
+                return judge(data, place) if spent <= seconds else None
             finally:
                 memory.give_back(len(data))
 
@@ -65,11 +67,11 @@ class Members:
             while pending:
                 spent += collect()
         if spent > seconds:
-            self.programs = {k: v for k, v in self.programs.items() if v is not _TOO_LATE}
             reason = f"Its programs went over the time limit of {seconds:g} s"
             self._add(Finding.fault(Cause.TIME, reason))
         self._check_corrections()
-        self.findings = worth_keeping(self.findings, self.labels)
+        reached = (f for f in self.findings if f.kind != Kind.PROGRAM or f.sha256 in self.programs)
+        self.findings = worth_keeping(reached, self.labels)
 
     def _add(self, finding: Finding) -> None:
         self._unchecked.append(finding)
@@ -85,6 +87,3 @@ class Members:
             f for f in self._unchecked if f.kind != Kind.OTHER or f.sha256 in self.labels
         )
         self._unchecked.clear()
-
-
-_TOO_LATE = Verdict(None, None, "skipped", None, 0, 0)

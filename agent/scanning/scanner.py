@@ -177,6 +177,10 @@ class Scanner:
             if is_hopeless:
                 judge = self.file_judge(connection)
                 evidence = recorded_evidence(connection, judge, sha256, self.allowed)
+                # Unless a member's record has expired, or was lost to a failure of this host's.
+                is_hopeless = all(
+                    p.verdict != "error" or p.cause for p in evidence.programs.values()
+                )
         if not is_hopeless:
             found = self._open(content, own.path or sha256)
             evidence = Evidence(found.findings, found.programs, found.labels, self.allowed)

@@ -260,6 +260,8 @@ ODD = {
     "self-extracting zip": lambda data: STUB + _zip_of(data),
     "self-extracting RAR": lambda data: STUB + rar4(data),
     "RAR after other data": lambda data: NOISE + rar5(data),
+    "RAR after gzip": lambda data: gzipped(b"Hello") + rar5(data),
+    "RAR, second of two": lambda data: rar4(b"Hello") + rar4(data),
     "tar after an end mark": lambda data: tarred({"a": b"Hello"}) + tarred({"a": data}),
     "tar that begins with MZ": lambda data: tarred({"MZ": b"Hello", "a": data}),
     "gzip in two streams": _in_halves(gzipped),

@@ -1,6 +1,8 @@
 """Past a limit a container is not clean; and this host's own failures are told apart."""
 
 import resource
+from dataclasses import replace
+from unittest import mock
 
 import psutil
 import pytest
@@ -75,3 +77,14 @@ def test_a_full_disk_or_a_killed_worker_is_worth_another_try(make_scanner):
         worker.kill()
         assert (list(found)[-1][0].cause, worker.is_running()) == (None, False)
         assert scanner.scan_bytes(large, None).verdict == "benign"
+
+
+def test_programs_that_use_up_the_time_give_the_same_answer_again(make_scanner, pool):
+    data = zipped({f"{number}.exe": GOOD + bytes(number) for number in range(200)})
+    scanner, extract = make_scanner(), pool.extract
+    with mock.patch.object(pool, "extract", lambda file: replace(extract(file), seconds=50)):
+        first = scanner.scan_bytes(data, None)
+    assert "Limits.Exceeded.MaxScanTime" in {member["cause"] for member in first.members}
+    assert len(first.members) < 100
+    with mock.patch.object(pool.unpackers, "unpack", side_effect=AssertionError):
+        assert scanner.scan_bytes(data, None) == first

@@ -130,7 +130,7 @@ def test_a_correction_decides_a_file_of_any_kind_at_any_depth(make_scanner, site
     correct(site, {digest(flagged): 0, digest(LOCKED): 0, digest(GOOD[:100]): 0})
     correct(site, {digest(script): 1, digest(large): 1})
     for data in (flagged, LOCKED, GOOD[:100], script, large):
-        for wrapped in (data, makers.gzipped(data)):
+        for wrapped in (data, makers.gzipped(data), makers.tarred({"a": data})):
             verdict = scanner.scan_bytes(wrapped, None)
             word = "malicious" if data in (script, large) else "benign"
             assert (verdict.verdict, verdict.source) == (word, "correction")

@@ -77,7 +77,7 @@ SIGNATURES = {
     }.items()
 }
 SIGNATURE_OFFSETS = {"tar": 124, "iso": _VOLUME_DESCRIPTORS[0]}  # where not at the start
-_IN_PROGRAMS = ("zip", "zip directory", "7zip", "rar", "cab", "ole")
+_ARCHIVES = ("zip", "zip directory", "7zip", "rar", "cab", "ole")
 _own = threading.local()
 
 
@@ -105,14 +105,14 @@ def is_tar_header(head: bytes) -> bool:
     return bool(stated and int(stated[1], 8) == sum(head[:148] + b" " * 8 + head[156:512]))
 
 
-def signatures_in(content: Content, is_program: bool) -> list[str]:
+def signatures_in(content: Content, only_archives: bool) -> list[str]:
     """The keys of SIGNATURES that occur in it. Of a large file, at its start or its end."""
-    names, found = _IN_PROGRAMS if is_program else tuple(SIGNATURES), set()
+    names, found = _ARCHIVES if only_archives else tuple(SIGNATURES), set()
     parts = [content]
-    if content.size > SEARCHED_BYTES and not (is_program and isinstance(content.source, bytes)):
+    if content.size > SEARCHED_BYTES and not (only_archives and isinstance(content.source, bytes)):
         parts = [content.part(0, SEARCHED_BYTES), content.part(content.size - PIECE_BYTES)]
     # A scratch space serves one thread, and one database.
-    if not (matcher := vars(_own).get(key := f"matcher {is_program}")):
+    if not (matcher := vars(_own).get(key := f"matcher {only_archives}")):
         database = _database(names)
         matcher = vars(_own)[key] = partial(database.scan, scratch=hyperscan.Scratch(database))
     for part in parts:

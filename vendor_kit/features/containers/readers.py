@@ -18,7 +18,9 @@ from vendor_kit.features.containers.formats import (
 )
 from vendor_kit.features.content import Content
 
-_MOST_EMBEDDED = 1000
+HEAD_BYTES = 256
+_MOST_EMBEDDED = 10_000
+_SOUGHT = ("7zip", "rar", "cab")  # programs that open archives look for these behind other data
 _READERS: dict[str, Callable[[Content], Iterator[Entry]]] = {
     "rar": archives.rar_entries,
     "cab": archives.cab_entries,
@@ -54,31 +56,33 @@ class Reader(NamedTuple):
 
     entries: Callable[[], Iterator[Entry]]
     trace: bool = False
+    head: bytes = b""  # if a member begins so, this reader would only repeat that member
 
 
 def readers_for(content: Content, is_program: bool, password: str | None) -> list[Reader]:
     """One for each format that the file begins as, and for each that is embedded in it."""
     formats = formats_of(content)
     readers = [Reader(partial(_entries, name, content, password)) for name in formats]
-    if formats and not is_program:
-        # Its members are searched in their turn. But a zip is known by its end, whatever precedes.
+    names = signatures_in(content, is_program or bool(formats))
+    if has_members := bool(formats) and not is_program:
+        # They are searched in their turn. That leaves the archives that can hide behind them.
+        names = [name for name in names if name in _SOUGHT]
         if "zip" not in formats and zips.has_directory(content):
             readers.append(Reader(partial(zips.trailing_zip, content), trace=True))
-        return readers
-    names = signatures_in(content, is_program)
-    if {"zip", "zip directory"}.intersection(names):
+    elif {"zip", "zip directory"}.intersection(names):
         trace = not is_program and not zips.has_directory(content)
         readers.append(Reader(partial(zips.zip_entries, content, password), trace))
     for name in names:
         if name in _SEARCHERS:
             readers.append(Reader(partial(_SEARCHERS[name], content), name != "pdf file"))
         elif not name.startswith("zip"):
-            # Programs that open archives look for these behind other data.
-            trace = name not in ("7zip", "rar") and not (name == "cab" and is_program)
+            trace = has_members or name not in _SOUGHT or (name == "cab" and not is_program)
             most = 1 if name == "tar" else _MOST_EMBEDDED + 1  # one reader finds all tar's headers
-            for count, start in enumerate(islice(_starts(name, content), most)):
+            starts = (start for start in _starts(name, content) if start or name not in formats)
+            for count, start in enumerate(islice(starts, most)):
                 read = partial(_entries, name, content.part(start), password)
-                readers.append(Reader(read if count < _MOST_EMBEDDED else _too_many, trace))
+                head = content.read(start, HEAD_BYTES) if has_members else b""
+                readers.append(Reader(read if count < _MOST_EMBEDDED else _too_many, trace, head))
     return readers
 
 

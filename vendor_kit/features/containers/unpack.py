@@ -14,7 +14,7 @@ from vendor_kit.features.containers import zips
 from vendor_kit.features.containers.entries import ContainerError, Entry, damaged
 from vendor_kit.features.containers.findings import ContainerLimits, Finding, Kind
 from vendor_kit.features.containers.formats import SEARCHED_BYTES, may_hold_files
-from vendor_kit.features.containers.readers import Reader, readers_for
+from vendor_kit.features.containers.readers import HEAD_BYTES, Reader, readers_for
 from vendor_kit.features.content import Content, is_eicar, is_program
 from vendor_kit.features.samples import too_large
 
@@ -63,12 +63,15 @@ class _Job:
         self._most_bytes = limits.bytes_for(size)
         self._bytes = self._members = 0
         self._kinds: dict[str, Kind] = {}
+        self._heads: set[bytes] = set()  # of the containers among the members
         self._faults: Counter[object] = Counter()
 
     def open(self, readers: list[Reader], parent: str, depth: int) -> None:
         """Read one container, in each of its formats."""
         given: set[Finding] = set()  # two readers, or two trees of a disc, can give one member
         for reader in readers:
+            if reader.head in self._heads:
+                continue
             fail = partial(self._fault, parent=parent, trace=reader.trace)
             try:
                 for entry in reader.entries():
@@ -123,6 +126,8 @@ class _Job:
         kind = Kind.CONTAINER if readers or oversize else Kind.OTHER
         kind = Kind.EICAR if is_eicar(content) else Kind.PROGRAM if program and fits else kind
         self._kinds[found.sha256] = kind
+        if kind == Kind.CONTAINER:
+            self._heads.add(content.read(0, HEAD_BYTES))
         self._report(found._replace(kind=kind), content.read() if kind == Kind.PROGRAM else b"")
         del content
         if oversize:

@@ -13,7 +13,8 @@ from vendor_kit.features.messages import Reply, send_reply
 def _start() -> None:
     from vendor_kit.features.containers import formats, unpack  # noqa: F401
 
-    formats.signatures_in(Content.of(b" "), False)
+    for only_archives in (False, True):  # each compiles its patterns
+        formats.signatures_in(Content.of(b" "), only_archives)
 
 
 def _serve(channel: socket.socket, containment: Containment) -> None:
