@@ -35,7 +35,8 @@ class NewFile:
     digests: files.Digests
     size: int
     extraction: Extraction
-    terms: str | None = None  # see `files.add`
+    terms: str | None = None  # for this and the next, see `files.add`
+    is_plain: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ class Recorder:
 def _record(connection: Connection, batch: list[Sighting]) -> None:
     for sighting in batch:
         if new := sighting.new:
-            files.add(connection, new.digests, new.size, new.extraction, sighting.at, new.terms)
+            files.add(connection, now=sighting.at, **vars(new))
         if opened := sighting.opened:
             members.replace(connection, sighting.name, opened.findings, opened.overran)
     connection.execute(_TOUCH, [{"name": s.name, "at": s.at, "place": s.place} for s in batch])

@@ -6,6 +6,7 @@ import time
 from contextlib import closing, nullcontext
 from dataclasses import astuple, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -35,6 +36,13 @@ _LARGEST_FILES_AT_ONCE = 2
 _HASHED_PROGRAM_BYTES = 1 << 30
 _HASHED_OTHER_BYTES = 8 << 20
 _FLUSH_SECONDS = 2
+
+
+class _Judged(NamedTuple):
+    verdict: Verdict  # before corrections
+    labels: set[int]
+    seconds: float  # that parsing took
+    may_hold_files: bool
 
 
 class Scanner:
@@ -105,10 +113,7 @@ class Scanner:
         is_large = size > SMALL_BYTES
         with self._memory.holding(min(size, self.max_bytes)) if is_large else nullcontext():
             if program and size <= self.max_bytes:
-                data = content.read()
-                is_container = may_hold_files(Content.of(data), program)
-                own, labels, _ = self._program(data, path)
-                del data
+                own, labels, _, is_container = self._program(content.read(), path, search=True)
             else:
                 is_container, own = may_hold_files(content, program), None
         if not own:
@@ -119,8 +124,7 @@ class Scanner:
             return replace(verdict, sha256=None, size=None)
         return verdict
 
-    def _program(self, data: bytes, path: str | None) -> tuple[Verdict, set[int], float]:
-        """Its verdict before corrections, those corrections, and the seconds that parsing took."""
+    def _program(self, data: bytes, path: str | None, search: bool = False) -> _Judged:
         sha256 = hashlib.sha256(data).hexdigest()
         # Asked before the database, since it leaves the recorder only once it is there.
         unwritten = self.recorder.unwritten(sha256)
@@ -128,20 +132,23 @@ class Scanner:
             judge = self.file_judge(connection)
             known = files.remembered(connection, sha256, self._parsing_terms)
             labels = corrections.standing_labels(connection, sha256)
+        is_plain = bool(known and known[2]) or (
+            search and not may_hold_files(Content.of(data), True)
+        )
         new = None
         if known:
-            digests, extraction = known
+            digests, extraction, _ = known
         else:
             extraction = replace(unwritten, seconds=0) if unwritten else self._pool.extract(data)
             digests = files.Digests.of(data, sha256)
-            new = NewFile(digests, len(data), extraction, self._parsing_terms)
+            new = NewFile(digests, len(data), extraction, self._parsing_terms, is_plain)
             with self._database.reading() as connection:  # parsing may have taken long
                 judge = self.file_judge(connection)
                 labels = files.labels_for(connection, digests)
         verdict, margin = judge.of_extraction(sha256, extraction)
         self._record(verdict, path, margin, new)
         facts = replace(verdict, path=path, size=len(data), **vars(digests))
-        return facts, labels, extraction.seconds
+        return _Judged(facts, labels, extraction.seconds, not is_plain)
 
     def _unparsed(
         self, content: Content, path: str | None, program: bool, is_container: bool
@@ -202,7 +209,7 @@ class Scanner:
 
     def _open(self, content: Content, place: str) -> Members:
         def judge(data: bytes, name: str) -> tuple[Verdict, float]:
-            verdict, labels, seconds = self._program(data, inside(place, name))
+            verdict, labels, seconds, _ = self._program(data, inside(place, name))
             if labels:
                 found.labels[str(verdict.sha256)] = labels
             return verdict, seconds

@@ -27,7 +27,8 @@ _EXTRACTED = (
     .where(vector_rows.c.extractor_version == EXTRACTOR_VERSION)
 )
 _REMEMBERED = (
-    select(*files.c["sha1", "md5", "cut", "cause", "reason", "parsed_under"], vector_rows.c.data)
+    select(*files.c["sha1", "md5", "cut", "cause", "reason", "parsed_under", "is_plain"])
+    .add_columns(vector_rows.c.data)
     .outerjoin(
         vector_rows,
         (vector_rows.c.id == files.c.vector_id)
@@ -78,18 +79,19 @@ def extracted(connection: Connection, sha256: str) -> Extraction | None:
 
 def remembered(
     connection: Connection, sha256: str, terms: str
-) -> tuple[Digests, Extraction] | None:
+) -> tuple[Digests, Extraction, bool] | None:
     """What need not be parsed again: a whole file, or one that failed under the same `terms`.
 
+    The flag says that it embeds no archive.
     A cut file is parsed again, since earlier releases took some whole files for cut.
     """
     if not (row := connection.execute(_REMEMBERED, {"sha256": sha256}).first()):
         return None
     digests = Digests(sha256, row.sha1, row.md5)
     if row.data is not None:
-        return None if row.cut else (digests, Extraction(vectors.unpack(row.data)))
+        return None if row.cut else (digests, Extraction(vectors.unpack(row.data)), row.is_plain)
     if row.cause and row.parsed_under == terms:
-        return digests, Extraction(None, error=row.reason, cause=Cause(row.cause))
+        return digests, Extraction(None, error=row.reason, cause=Cause(row.cause)), row.is_plain
     return None
 
 
@@ -117,6 +119,7 @@ def add(
     extraction: Extraction,
     now: float,
     terms: str | None = None,
+    is_plain: bool = False,
 ) -> None:
     """`terms` names the extractor and the limits under which `extraction` was made."""
     if known := extracted(connection, digests.sha256):
@@ -130,7 +133,7 @@ def add(
         facts["vector_id"] = vectors.add_extracted(connection, extraction.vector)
     if extraction.vector is not None or extraction.error:
         facts |= {"cut": extraction.cut, "cause": extraction.cause, "reason": extraction.error}
-        facts["parsed_under"] = terms if extraction.cause else None
+        facts |= {"parsed_under": terms if extraction.cause else None, "is_plain": is_plain}
     connection.execute(_TOUCH, {"key": digests.sha256, **facts}).all()
     corrections.bind_waiting(connection, digests.sha256, (digests.sha1, digests.md5))
 

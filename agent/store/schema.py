@@ -97,7 +97,8 @@ files = Table(
     Column("cause", Text),
     Column("reason", Text),
     Column("parsed_under", Text),
-    Column("unpacked_under", Text),  # the same, only if unpacking it used up its time
+    Column("is_plain", Boolean),  # true of a program that was searched, and embeds no archive
+    Column("unpacked_under", Text),  # as `parsed_under`, if unpacking it used up its time
     sqlite_autoincrement=True,  # a scan can outlive its file, so no id is used twice
 )
 

@@ -62,6 +62,11 @@ def test_other_files_are_skipped(scan):
         "PDF": makers.pdf(),
         "mail": makers.HEADERS + b"\nbegin 644 at the beginning\n",
         "YAML": b"from: here\nto: there\n",
+        "code that reads zips": NOISE
+        + b"PK\3\4\x0f\x85\1\1"
+        + bytes(18)
+        + b"\x09\0\0\0A\0"
+        + NOISE,
         "a trace of a zip": NOISE + makers.docx()[:2000] + NOISE,
     }
     for name, data in others.items():

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from functools import cache, partial
+from functools import cache
 
 import hyperscan
 
@@ -78,6 +78,15 @@ SIGNATURES = {
 }
 SIGNATURE_OFFSETS = {"tar": 124, "iso": _VOLUME_DESCRIPTORS[0]}  # where not at the start
 _ARCHIVES = ("zip", "zip directory", "7zip", "rar", "cab", "ole")
+# How those begin. Plain strings are found three times as fast, and most programs have none.
+_ARCHIVE_MARKS = (
+    rb"PK\x03\x04",
+    rb"PK\x01\x02",
+    rb"7z\xbc\xaf",
+    b"Rar!",
+    b"MSCF",
+    rb"\xd0\xcf\x11\xe0",
+)
 _own = threading.local()
 
 
@@ -107,16 +116,14 @@ def is_tar_header(head: bytes) -> bool:
 
 def signatures_in(content: Content, only_archives: bool) -> list[str]:
     """The keys of SIGNATURES that occur in it. Of a large file, at its start or its end."""
-    names, found = _ARCHIVES if only_archives else tuple(SIGNATURES), set()
+    names = _ARCHIVES if only_archives else tuple(SIGNATURES)
     parts = [content]
     if content.size > SEARCHED_BYTES and not (only_archives and isinstance(content.source, bytes)):
         parts = [content.part(0, SEARCHED_BYTES), content.part(content.size - PIECE_BYTES)]
-    # A scratch space serves one thread, and one database.
-    if not (matcher := vars(_own).get(key := f"matcher {only_archives}")):
-        database = _database(names)
-        matcher = vars(_own)[key] = partial(database.scan, scratch=hyperscan.Scratch(database))
-    for part in parts:
-        matcher(part.read(), lambda number, *_: found.add(number))
+    found: set[int] = set()
+    for data in map(Content.read, parts):
+        if not only_archives or _matching(_ARCHIVE_MARKS, data):
+            found |= _matching(tuple(SIGNATURES[name].pattern for name in names), data)
     return [names[number] for number in sorted(found)]
 
 
@@ -125,12 +132,18 @@ def may_hold_files(content: Content, is_program: bool) -> bool:
     return bool(formats_of(content) or signatures_in(content, is_program))
 
 
+def _matching(patterns: tuple[bytes, ...], data: bytes) -> set[int]:
+    database, scratches = _database(patterns), vars(_own).setdefault("scratches", {})
+    if database not in scratches:  # a scratch space serves one thread, and one database
+        scratches[database] = hyperscan.Scratch(database)
+    found: set[int] = set()
+    database.scan(data, lambda number, *_: found.add(number), scratch=scratches[database])
+    return found
+
+
 @cache
-def _database(names: tuple[str, ...]) -> hyperscan.Database:
+def _database(patterns: tuple[bytes, ...]) -> hyperscan.Database:
     database = hyperscan.Database()
-    database.compile(
-        [SIGNATURES[name].pattern for name in names],
-        ids=list(range(len(names))),
-        flags=hyperscan.HS_FLAG_DOTALL | hyperscan.HS_FLAG_SINGLEMATCH,
-    )
+    flags = hyperscan.HS_FLAG_DOTALL | hyperscan.HS_FLAG_SINGLEMATCH
+    database.compile(list(patterns), ids=list(range(len(patterns))), flags=flags)
     return database

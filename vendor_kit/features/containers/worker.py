@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from importlib import import_module
 
 from vendor_kit.features.containers.findings import ContainerLimits, Finding
 from vendor_kit.features.containment import Containment, run
@@ -11,10 +12,7 @@ from vendor_kit.features.messages import Reply, send_reply
 
 
 def _start() -> None:
-    from vendor_kit.features.containers import formats, unpack  # noqa: F401
-
-    for only_archives in (False, True):  # each compiles its patterns
-        formats.signatures_in(Content.of(b" "), only_archives)
+    import_module("vendor_kit.features.containers.unpack")
 
 
 def _serve(channel: socket.socket, containment: Containment) -> None:

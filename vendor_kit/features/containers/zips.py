@@ -31,6 +31,7 @@ _ENCRYPTED, _SIZES_FOLLOW = 1, 8
 _IN_ZIP64 = 0xFFFFFFFF
 _DEFLATE64 = 9
 _LONGEST_TRAILER = 24
+_NEWEST_VERSION = 63
 
 
 def has_directory(content: Content) -> bool:
@@ -153,7 +154,15 @@ def _unlisted(content: Content, password: str | None, read: dict[int, int]) -> I
         if start - position > _LONGEST_TRAILER:
             gap = position
             for offset in content.part(gap, start + _LOCAL.size).find_all(SIGNATURES["zip"]):
-                if position <= gap + offset < start:
+                if position <= gap + offset < start and _is_header(content, gap + offset):
                     yield from _at(content, gap + offset, password, read)
                     position = read[gap + offset]
         position = max(position, end)
+
+
+def _is_header(content: Content, start: int) -> bool:
+    """Programs that handle zips hold the signature too, but with no name after it."""
+    header = content.read(start, _LOCAL.size)
+    name = content.read(start + _LOCAL.size, _LOCAL.unpack(header)[-2])
+    is_named = bool(name) and min(name) >= 0x20 and header[4] <= _NEWEST_VERSION
+    return is_named or content.read(0, 2) == b"PK"

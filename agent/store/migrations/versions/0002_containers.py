@@ -10,6 +10,7 @@ down_revision = "0001"
 def upgrade() -> None:
     for name in ("cause", "reason", "parsed_under", "unpacked_under"):
         op.add_column("files", sa.Column(name, sa.Text(), nullable=True))
+    op.add_column("files", sa.Column("is_plain", sa.Boolean(), nullable=True))
     op.create_index("ix_files_size", "files", ["size"])
     op.create_table(
         "members",
