@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
 
@@ -125,5 +126,12 @@ def real_clamd(folder, flagged):
     )
     path, config = folder / "real.sock", folder / "clamd.conf"
     config.write_text(f"Foreground yes\nDatabaseDirectory {folder}/db\nLocalSocket {path}\n")
-    with running(["clamd", "-c", config], path.exists, stdout=subprocess.DEVNULL):
+    with running(["clamd", "-c", config], partial(_answers, path), stdout=subprocess.DEVNULL):
         yield path
+
+
+def _answers(path):
+    """Its socket exists a moment before it listens."""
+    with suppress(OSError):
+        return ask(path, b"Hello") == "OK"
+    return False

@@ -69,7 +69,7 @@ def daemon(shared_run, samples, quick_kit, keys):
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def pool():
     with ExtractorPool(1, Limits()) as started:
         yield started
