@@ -56,7 +56,8 @@ def _from_file(judge: Judge, path: Path, pool: ExtractorPool) -> Subject:
         data = read_sample(path, pool.limits.max_file_bytes)
     except NotPE:
         raise InsituError(
-            f"{path} is not a Windows program, so it has no score.", f"{_BY_MEMBER} {_BY_ROW}"
+            f"{path} does not begin with MZ and a PE header, so it has no score.",
+            f"{_BY_MEMBER} {_BY_ROW}",
         ) from None
     except UnreadableSample as fault:
         raise InsituError(f"{path}: {fault.reason}.", "Give one readable PE file.") from None
