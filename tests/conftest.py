@@ -6,7 +6,7 @@ import shutil
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from agent.retraining.install import create_site
+from agent.kits.install import create_site
 from agent.store.site import Site
 from tests import support
 from vendor_kit.kit.build import Order, build_kit

@@ -1,7 +1,7 @@
 """An explanation in words."""
 
-from agent.insight.explain import BaseView, Explanation, Said, Similar
-from agent.insight.explain_words import is_hashed
+from agent.explain.explain import BaseView, Explanation, Said, Similar
+from agent.explain.words import is_hashed
 from vendor_kit.cli.terminal import say
 
 _GROUPS = 6

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from agent.insight.model_list import AWAITING
-from agent.insight.model_report import ModelReport
+from agent.reports.model_list import AWAITING
+from agent.reports.model_report import ModelReport
 from vendor_kit.cli.terminal import print_table, say
 from vendor_kit.gate.assessment import Assessment, Standing
 from vendor_kit.gate.diversity import FEWEST_EVASIONS, Diversity, Overlap

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 
-from agent.daemon import clamd, http
+from agent.daemon import http
+from agent.daemon.clamd import protocol as clamd
 from agent.daemon.handover import serve_handover
 from agent.daemon.listener import Endpoint, Listener
 from agent.daemon.places import Places
@@ -16,7 +17,7 @@ from agent.daemon.service import LARGEST_STREAMS_AT_ONCE, Service
 from agent.daemon.sockets import tcp_address, tcp_socket, unix_socket
 from agent.scanning import remote
 from agent.store.settings import SiteSettings
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _log = logging.getLogger("insitu")

@@ -8,7 +8,7 @@ from agent.daemon.events import Origin
 from agent.daemon.listener import Client
 from agent.daemon.service import Service
 from agent.scanning.remote import PACKET_BYTES, VERSION, send_verdict
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _FLUSH_SECONDS = 1
 

@@ -13,7 +13,7 @@ from uvicorn.server import ServerState
 
 from agent.daemon.listener import Client
 from agent.daemon.service import Service
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _BUSY = b'{"error":"The daemon is overloaded.","remedy":"Try again shortly."}'
 REFUSAL = (

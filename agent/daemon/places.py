@@ -13,7 +13,7 @@ from agent.daemon.http import tls_context
 from agent.daemon.options import Options
 from agent.daemon.sockets import is_loopback, tcp_address
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 
 @dataclass(frozen=True)

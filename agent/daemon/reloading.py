@@ -8,21 +8,21 @@ from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass
 
-from agent.daemon.api import make_api
-from agent.daemon.cron import parse_cron
+from agent.daemon.api.routes import make_api
 from agent.daemon.endpoints import Endpoints
 from agent.daemon.events import VerdictLog
 from agent.daemon.http import HttpServer
 from agent.daemon.options import Options
 from agent.daemon.places import places_of
-from agent.daemon.retrainer import Retrainer
+from agent.daemon.schedule.cron import parse_cron
+from agent.daemon.schedule.retrainer import Retrainer
 from agent.daemon.service import Service
-from agent.daemon.watch import Watcher
+from agent.daemon.watch.watcher import Watcher
 from agent.scanning.scanner import Scanner
 from agent.scanning.workers import extractor_pool
 from agent.store.settings import site_settings
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.builder import PeSpec, build_pe
 from vendor_kit.features.pool import ExtractorPool
 

@@ -9,19 +9,19 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 
-from agent.daemon.api import make_api
+from agent.daemon.api.routes import make_api
 from agent.daemon.endpoints import Endpoints
 from agent.daemon.events import VerdictLog
-from agent.daemon.housekeeping import housekeeping
 from agent.daemon.http import HttpServer
 from agent.daemon.options import Options
 from agent.daemon.places import places_of
 from agent.daemon.reloading import Reloader, ReloadingRetrainer, Scanners, require_file_scanning
+from agent.daemon.schedule.housekeeping import housekeeping
 from agent.daemon.service import Service
 from agent.daemon.systemd import Notifier
-from agent.daemon.watch import Watcher
+from agent.daemon.watch.watcher import Watcher
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.pool import ExtractorPool
 
 _GRACE_SECONDS = 15

@@ -14,7 +14,7 @@ from agent.scanning.budget import Budget
 from agent.scanning.scanner import Scanner
 from agent.scanning.verdict import Verdict
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 LARGEST_STREAMS_AT_ONCE = 8
 _log = logging.getLogger("insitu")

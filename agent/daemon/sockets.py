@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from agent.scanning.remote import short_address
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _BACKLOG = 1024
 

@@ -7,7 +7,7 @@ from typing import IO
 from agent.scanning.budget import SMALL_BYTES, Budget
 from agent.scanning.scanner import Scanner
 from agent.scanning.verdict import Verdict
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 
 class NoRoomError(InsituError):

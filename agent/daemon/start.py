@@ -14,8 +14,8 @@ from agent.daemon.options import Options
 from agent.daemon.systemd import Notifier
 from agent.scanning.workers import extractor_pool
 from agent.store.site import RESTORING, Site
-from vendor_kit.errors import InsituError
-from vendor_kit.files import remove_abandoned
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import remove_abandoned
 
 
 def _lock(site: Site, descriptor: int) -> None:

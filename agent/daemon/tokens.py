@@ -9,11 +9,11 @@ from datetime import datetime
 from sqlalchemy import bindparam, select
 
 from agent.daemon.callers import Caller, Role
-from agent.insight.model_list import moment
+from agent.reports.model_list import moment
 from agent.store import audit
 from agent.store.database import Database
 from agent.store.schema import tokens
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _LONGEST_NAME = 100
 _LIVE = tokens.c.revoked_at.is_(None)

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.demo import vendor
-from agent.insight.model_list import FAILURES_THAT_PAUSE
-from agent.insight.model_report import model_report
+from agent.kits.install import create_site
 from agent.labels.importing import Order, import_claims
 from agent.labels.targets import target_claims
-from agent.retraining.install import create_site
+from agent.reports.model_list import FAILURES_THAT_PAUSE
+from agent.reports.model_report import model_report
 from agent.retraining.promotion import approve
 from agent.retraining.retrain import retrain_site
 from agent.scanning.scan_files import scan_files
 from agent.store.models import ModelEntry
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.progress import Progress
 from vendor_kit.gate.diversity import FEWEST_EVASIONS
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.keys import read_public_key
-from vendor_kit.progress import Progress
 from vendor_kit.tables.words import BENIGN
 
 # Each folder's style and size. The vendor has seen none of these files.

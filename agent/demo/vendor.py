@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from vendor_kit.common.progress import Progress
 from vendor_kit.features.bulk import extract_locally
 from vendor_kit.features.pool import Limits
 from vendor_kit.features.synthetic import synthetic_pe
@@ -14,7 +15,6 @@ from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.manifest import Manifest
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.progress import Progress
 from vendor_kit.tables.extraction import extract_table
 from vendor_kit.tables.read import read_batches
 from vendor_kit.tables.words import BENIGN, LABEL_NAMES, MALICIOUS

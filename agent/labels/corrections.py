@@ -13,7 +13,7 @@ from agent.labels.decisions import Outcome, Result, Statement, plan
 from agent.labels.logbook import log_change
 from agent.store import corrections, files, models
 from agent.store.corrections import LIVE, Correction, State
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.words import BENIGN, LABEL_NAMES, MALICIOUS
 

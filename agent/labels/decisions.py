@@ -12,7 +12,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from agent.store.corrections import LIVE, Correction, State
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.words import BENIGN, LABEL_NAMES
 
 MAX_AUTHORS = 200

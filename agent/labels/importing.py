@@ -21,11 +21,11 @@ from agent.labels.formats.claims import NOT_PE
 from agent.scanning.workers import extractor_pool
 from agent.store import files, kits, models
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.features.pool import ExtractorPool
 from vendor_kit.features.result import Extraction
 from vendor_kit.features.samples import NotPE, UnreadableSample, read_sample
-from vendor_kit.progress import Progress, silent
 from vendor_kit.tables.table import Table
 from vendor_kit.tables.words import LABEL_NAMES
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from agent.store import corrections, files
 from agent.store.corrections import LIVE, State
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.words import LABEL_NAMES
 

@@ -14,7 +14,7 @@ from agent.labels.formats import Claim, HashClaim, Labelling, PassedOver
 from agent.labels.formats.claims import NOT_PE, digest_in
 from agent.labels.formats.samples import file_claims, pe_content, programs_in
 from agent.store import corrections
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.samples import walk
 from vendor_kit.tables.sheet import shown
 

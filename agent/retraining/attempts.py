@@ -13,7 +13,7 @@ from agent.store import audit
 from agent.store.database import StorageError
 from agent.store.schema import retrains
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 
 class RetrainState(StrEnum):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from agent.store import corrections, models, schema
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.gate.assessment import Assessment
 
 

@@ -12,7 +12,7 @@ from agent.store import corrections, models, vectors
 from agent.store.kits import KitEntry
 from agent.store.schema import files, model_rows
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.kit.kit_file import Kit, open_kit
 from vendor_kit.model.forests import Model
 from vendor_kit.tables.table import UNLABELLED

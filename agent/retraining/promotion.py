@@ -5,7 +5,7 @@ from sqlalchemy import Connection, func, select
 from agent.store import audit, corrections, kits, models, schema
 from agent.store.models import ModelEntry
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _RETRAIN = "Run `insitu retrain` for a new candidate."
 

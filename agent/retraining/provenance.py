@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Literal
 
-from vendor_kit.records import Record
+from vendor_kit.common.records import Record
 from vendor_kit.training.blend_names import Blend
 
 

@@ -7,9 +7,9 @@ from agent.retraining.attempts import retrain_lock
 from agent.retraining.provenance import Provenance, library_versions
 from agent.store import kits, models
 from agent.store.site import Site
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.kit.kit_file import Kit
 from vendor_kit.model.forests import Model
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.candidate import train_candidate
 
 

@@ -12,8 +12,8 @@ from agent.store.kits import KitEntry
 from agent.store.models import ModelEntry
 from agent.store.schema import model_rows
 from agent.store.site import Site
-from vendor_kit.drift.conformal import Conformal
-from vendor_kit.progress import Progress, silent
+from vendor_kit.common.progress import Progress, silent
+from vendor_kit.monitoring.conformal import Conformal
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.material import LocalRows
 from vendor_kit.training.retrain import Retrained, SiteState, retrain

@@ -9,11 +9,11 @@ from agent.scanning.verdict import Verdict
 from agent.store import models
 from agent.store.site import Site
 from agent.store.vectors import places
-from vendor_kit.arrays import Flags, Floats, Indices, Vectors
-from vendor_kit.drift.conformal import Assessment, Conformal
+from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors
 from vendor_kit.features.result import Extraction
 from vendor_kit.model.forests import Model
 from vendor_kit.model.scoring import sigmoid
+from vendor_kit.monitoring.conformal import Assessment, Conformal
 
 
 @dataclass(frozen=True)

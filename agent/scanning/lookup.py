@@ -11,8 +11,8 @@ from agent.scanning.container_verdict import Evidence, container_verdict
 from agent.scanning.judge import Judge
 from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, final
 from agent.store import corrections, files, members, schema, vectors
-from vendor_kit.arrays import Vectors
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Vectors
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.containers.findings import Kind
 
 _NO_VECTOR = "The site holds no usable vector of this file"

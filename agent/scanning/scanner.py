@@ -21,7 +21,7 @@ from agent.scanning.serving import Serving
 from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, Word, final
 from agent.store import corrections, files, members
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.features.containers.findings import ContainerLimits, inside

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from agent.scanning.judge import Judge
 from agent.store import models
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _RETRY_SECONDS = 1
 _log = logging.getLogger("insitu")

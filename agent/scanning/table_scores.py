@@ -10,7 +10,7 @@ from agent.scanning.judge import Judge, Scored
 from agent.store import files
 from agent.store.schema import scans
 from agent.store.site import Site
-from vendor_kit.progress import Progress
+from vendor_kit.common.progress import Progress
 from vendor_kit.tables.read import read_batches, select_columns
 from vendor_kit.tables.table import Table
 from vendor_kit.tables.write import TableWriter

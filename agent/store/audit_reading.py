@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, select
 from agent.store import audit
 from agent.store.schema import audit_log
 from agent.store.system_log import Head
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _IN_ORDER = select(audit_log).order_by(audit_log.c.number)
 MOST_FAULTS = 100

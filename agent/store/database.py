@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 
 from agent.store.schema import REVISION
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _BUSY_SECONDS = 30
 _KEPT_LOG_BYTES = 16 << 20

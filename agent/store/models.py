@@ -9,11 +9,11 @@ from sqlalchemy import Connection, Row, func, select
 
 from agent.store.schema import activations, models
 from agent.store.site import Site
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
-    from vendor_kit.drift.conformal import Conformal
     from vendor_kit.model.forests import Model
+    from vendor_kit.monitoring.conformal import Conformal
 
 
 @dataclass(frozen=True)

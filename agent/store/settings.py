@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
-from vendor_kit.configuration import read_settings
-from vendor_kit.errors import InsituError
+from vendor_kit.common.configuration import read_settings
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.records import Record
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.findings import ContainerLimits
-from vendor_kit.records import Record
 from vendor_kit.training.blend_names import Blend
 
 SETTINGS = "site.toml"

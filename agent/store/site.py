@@ -9,8 +9,8 @@ from typing import BinaryIO, Self
 
 from agent.store.database import Database
 from agent.store.settings import site_settings
-from vendor_kit.errors import InsituError
-from vendor_kit.files import atomic_writer
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import atomic_writer
 
 DATABASE = "site.db"
 FOLDERS = ("keys", "kits", "models")

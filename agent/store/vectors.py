@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from sqlalchemy.dialects.sqlite import insert
 
 from agent.store.schema import layouts, vectors
-from vendor_kit.arrays import Flags, Indices, Vectors
+from vendor_kit.common.arrays import Flags, Indices, Vectors
 from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
 
 _IDS_PER_QUERY = 5000

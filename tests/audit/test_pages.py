@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from agent.insight.model_page import model_page
-from agent.insight.model_report import model_report
+from agent.reports.model_page import model_page
+from agent.reports.model_report import model_report
 from agent.store.site import Site
 from tests.audit import markers
 from tests.audit.fleet import days_ago

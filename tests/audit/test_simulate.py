@@ -7,13 +7,13 @@ import pytest
 
 from tests.browser import opened
 from tests.support import invoke
-from vendor_kit.audit.simulation.experiment import Experiment
-from vendor_kit.audit.simulation.pooling import Pooled
-from vendor_kit.audit.simulation.results import Simulation
-from vendor_kit.audit.simulation.traffic import Traffic
-from vendor_kit.audit.simulation.transfer import Source
 from vendor_kit.cli.simulation_summary import print_simulation
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
+from vendor_kit.evaluation.simulation.experiment import Experiment
+from vendor_kit.evaluation.simulation.pooling import Pooled
+from vendor_kit.evaluation.simulation.results import Simulation
+from vendor_kit.evaluation.simulation.traffic import Traffic
+from vendor_kit.evaluation.simulation.transfer import Source
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import read_vendor_key

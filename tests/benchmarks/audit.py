@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from agent.retraining.install import create_site
+from agent.kits.install import create_site
 from tests import support
 from tests.audit.fleet import Fleet
 from vendor_kit.kit.build import Order, build_kit

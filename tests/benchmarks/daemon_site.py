@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from agent.retraining.install import create_site
+from agent.kits.install import create_site
 from tests.conftest import QUICK_SETTINGS
 from tests.daemon.harness import configure
 from tests.support import SHARED, pe_corpus

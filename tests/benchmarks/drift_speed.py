@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from agent.insight.drift import drift_state, site_drift
-from agent.insight.review import review_list
-from agent.retraining.install import create_site
+from agent.explain.review import review_list
+from agent.kits.install import create_site
+from agent.reports.drift import drift_state, site_drift
 from agent.scanning.table_scores import score_table
 from agent.store.site import Site
 from tests.benchmarks.android import android
-from vendor_kit.drift import pool
-from vendor_kit.drift.conformal import Conformal
+from vendor_kit.common.progress import silent
+from vendor_kit.evaluation import pool
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys, read_public_key, read_vendor_key
-from vendor_kit.progress import silent
+from vendor_kit.monitoring.conformal import Conformal
 from vendor_kit.tables.write import TableWriter
 
 

@@ -1,9 +1,9 @@
 """Ten sites from each default kit: the gate, efficacy, diversity and every kind of transfer."""
 
 from tests.benchmarks.kits import CORES, local_traffic, opened_kit
-from vendor_kit.audit.simulation import cohorts, transfer
-from vendor_kit.audit.simulation.experiment import Experiment, Treatment
-from vendor_kit.audit.simulation.traffic import Traffic
+from vendor_kit.evaluation.simulation import cohorts, transfer
+from vendor_kit.evaluation.simulation.experiment import Experiment, Treatment
+from vendor_kit.evaluation.simulation.traffic import Traffic
 
 
 def cohort_figures(cohort):

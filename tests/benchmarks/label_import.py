@@ -19,7 +19,7 @@ from pathlib import Path
 import openpyxl
 import pyarrow.parquet as pq
 
-from agent.retraining.install import create_site
+from agent.kits.install import create_site
 from agent.store.schema import files
 from agent.store.site import Site
 from tests import support

@@ -12,8 +12,8 @@ from functools import partial
 
 import numpy as np
 
-from agent.daemon import schedule
-from agent.daemon.retention import Expiry, used_bytes
+from agent.daemon.schedule import due as schedule
+from agent.daemon.schedule.retention import Expiry, used_bytes
 from agent.retraining import inputs
 from agent.scanning.judge import Judge
 from agent.store import corrections, vectors

@@ -2,7 +2,7 @@
 
 from tests.benchmarks.hardening import cohort_figures, experiment_on, transfer_figures
 from tests.benchmarks.kits import opened_kit
-from vendor_kit.audit.simulation import cohorts, transfer
+from vendor_kit.evaluation.simulation import cohorts, transfer
 
 
 def run(small):

@@ -8,11 +8,11 @@ import json
 import numpy as np
 
 from tests.benchmarks.android import UNTOUCHED, android
-from vendor_kit.drift.alarm import State, Verdicts, assess_drift
-from vendor_kit.drift.bench import Bench
-from vendor_kit.drift.conformal import Conformal
-from vendor_kit.drift.slots import schedule
+from vendor_kit.evaluation.bench import Bench
+from vendor_kit.evaluation.slots import schedule
 from vendor_kit.kit.plan import BuildSettings
+from vendor_kit.monitoring.alarm import State, Verdicts, assess_drift
+from vendor_kit.monitoring.conformal import Conformal
 
 
 def marking(reliable, wrong):

@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from tests.benchmarks.android import UNTOUCHED, android
-from vendor_kit.drift.decay import aut
-from vendor_kit.drift.slots import schedule
-from vendor_kit.drift.strategy_names import Strategy
-from vendor_kit.drift.timeline import Experiment, Gain, run_timeline
+from vendor_kit.evaluation.decay import aut
+from vendor_kit.evaluation.slots import schedule
+from vendor_kit.evaluation.strategy_names import Strategy
+from vendor_kit.evaluation.timeline import Experiment, Gain, run_timeline
 from vendor_kit.kit.plan import BuildSettings
 
 BUDGET = Experiment().budget

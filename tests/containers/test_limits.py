@@ -7,7 +7,7 @@ from unittest import mock
 import psutil
 import pytest
 
-from agent.daemon.clamd import result_text
+from agent.daemon.clamd.protocol import result_text
 from tests.containers import makers
 from tests.containers.makers import BAD, GOOD, gzipped, nested, tarred, zeros, zipped
 from vendor_kit.features.containers.findings import ContainerLimits

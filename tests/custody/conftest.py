@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from agent.retraining.install import create_site
+from agent.kits.install import create_site
 from tests.custody.sites import cli, small_files
 from vendor_kit.kit.build import Order, wrap_model
 from vendor_kit.kit.keys import read_public_key, read_vendor_key

@@ -25,7 +25,7 @@ from tests.custody.sites import (
     verdicts,
 )
 from tests.daemon.harness import Daemon, configure, eventually
-from vendor_kit.files import scratch_folder
+from vendor_kit.common.files import scratch_folder
 
 
 @pytest.fixture
@@ -182,7 +182,8 @@ KILLED_AT = """
 import os, sys
 from pathlib import Path
 from agent.store.site import Site
-from agent.upkeep import backup, restore
+from agent.backup import backup
+from agent.backup import restore
 
 action, home, file, last = sys.argv[1:]
 def progress(step, done, total):

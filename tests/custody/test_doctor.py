@@ -56,7 +56,7 @@ def _lose_newest_secret(home):
 @pytest.fixture
 def without_probes(monkeypatch):
     """They start a parser, which most of these tests need not wait for."""
-    monkeypatch.setattr("agent.upkeep.site_checks.probes", lambda _: "not run")
+    monkeypatch.setattr("agent.doctor.site_checks.probes", lambda _: "not run")
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_a_host_that_scores_differently_fails_the_probes(worked, monkeypatch):
 def test_faults_of_the_host(worked, monkeypatch):
     load = ctypes.CDLL
     missing = SimpleNamespace(CDLL=lambda name: load(f"absent-{name}"))
-    monkeypatch.setattr("agent.upkeep.host_checks.ctypes", missing)
+    monkeypatch.setattr("agent.doctor.host_checks.ctypes", missing)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1 << 20))
     flip_byte(model_file(worked, 0))
     found = checks(worked, 1)

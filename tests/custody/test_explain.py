@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction import FeatureHasher
 
-from agent.insight.explain_trace import trace
-from agent.insight.explain_words import group_of, in_words, is_hashed
+from agent.explain.trace import trace
+from agent.explain.words import group_of, in_words, is_hashed
 from agent.scanning.workers import extractor_pool
 from agent.store.settings import ScanSettings
 from tests.custody.sites import asked, cli, refusal, sha256, sql, verdicts

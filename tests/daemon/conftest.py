@@ -8,7 +8,7 @@ import pytest
 
 from agent.daemon.events import VerdictLog
 from agent.daemon.service import Service
-from agent.retraining.install import create_site
+from agent.kits.install import create_site
 from agent.scanning.scanner import Scanner
 from agent.store.site import Site
 from tests.daemon.harness import Daemon, configure, correct, sha256

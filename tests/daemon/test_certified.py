@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from agent.cli.commands.scan import _line
-from agent.daemon.api_shapes import Answer
+from agent.daemon.api.shapes import Answer
 from agent.daemon.callers import Caller, Role
 from agent.daemon.events import Origin
 from agent.store import models

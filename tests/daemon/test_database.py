@@ -9,16 +9,16 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from sqlalchemy import create_engine
 
-from agent.daemon.housekeeping import housekeeping
-from agent.daemon.retention import Expiry
-from agent.daemon.retrainer import Retrainer
+from agent.daemon.schedule.housekeeping import housekeeping
+from agent.daemon.schedule.retention import Expiry
+from agent.daemon.schedule.retrainer import Retrainer
 from agent.store import schema
 from agent.store.database import Database
 from agent.store.settings import SiteSettings, site_settings
 from agent.store.site import Site
 from tests.daemon.harness import correct, count, eventually
 from tests.support import ROOT
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 
 def layout(connection):
@@ -60,7 +60,7 @@ def test_readers_and_a_writer_do_not_block_each_other(site):
 
 def test_expiry_waits_for_a_long_reader_and_the_log_stays_small(site, monkeypatch):
     monkeypatch.setattr("agent.store.database._MOST_LOG_BYTES", 1 << 20)
-    monkeypatch.setattr("agent.daemon.retention._BATCH", 50)
+    monkeypatch.setattr("agent.daemon.schedule.retention._BATCH", 50)
     with site.database.writing() as connection:
         connection.execute(schema.vectors.insert(), [{"data": bytes(3000)}] * 8000)
     assert site.database.trim_log()
@@ -79,7 +79,7 @@ def test_expiry_waits_for_a_long_reader_and_the_log_stays_small(site, monkeypatc
 
 def test_a_log_that_cannot_be_emptied_is_a_problem(make_service, monkeypatch):
     monkeypatch.setattr("agent.store.database._MOST_LOG_BYTES", 1000)
-    monkeypatch.setattr("agent.daemon.housekeeping._ALARMING_LOG_BYTES", 1000)
+    monkeypatch.setattr("agent.daemon.schedule.housekeeping._ALARMING_LOG_BYTES", 1000)
     service = make_service()
     with housekeeping(service, Retrainer(service)):
         with Site.open(service.site.home) as other, other.database.reading() as held:

@@ -37,7 +37,7 @@ from tests.daemon.harness import (
     read_all,
 )
 from tests.support import insitu
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.kit.keys import private_pem
 

@@ -7,9 +7,9 @@ import time
 import pytest
 from sqlalchemy import select
 
-from agent.daemon import retention
-from agent.insight.drift import site_drift
+from agent.daemon.schedule import retention
 from agent.labels.corrections import withdraw
+from agent.reports.drift import site_drift
 from agent.retraining import promotion
 from agent.store.schema import files, scans, vectors
 from agent.store.settings import RetentionSettings

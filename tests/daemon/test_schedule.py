@@ -12,10 +12,10 @@ from zoneinfo import ZoneInfo
 import psutil
 import pytest
 
-from agent.daemon import retrain_process, retrainer
-from agent.daemon.cron import parse_cron
-from agent.daemon.housekeeping import housekeeping
 from agent.daemon.reloading import ReloadingRetrainer
+from agent.daemon.schedule import retrain_process, retrainer
+from agent.daemon.schedule.cron import parse_cron
+from agent.daemon.schedule.housekeeping import housekeeping
 from agent.retraining import promotion
 from agent.store import schema
 from agent.store.settings import site_settings
@@ -29,7 +29,7 @@ from tests.daemon.harness import (
     eventually,
 )
 from tests.support import invoke, json_lines
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.synthetic import synthetic_pe
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -69,7 +69,9 @@ def test_times_are_read_as_cron_reads_them(text, following):
     ],
 )
 def test_a_daily_time_comes_once_when_the_clocks_change(text, now, following, monkeypatch):
-    monkeypatch.setattr("agent.daemon.cron.get_localzone", lambda: ZoneInfo("Europe/Berlin"))
+    monkeypatch.setattr(
+        "agent.daemon.schedule.cron.get_localzone", lambda: ZoneInfo("Europe/Berlin")
+    )
     start, expected = (datetime.fromisoformat(moment).timestamp() for moment in (now, following))
     assert parse_cron(text).after(start) == expected
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 from inotify_simple import Event, INotify, flags
 
-from agent.daemon.watch import Watcher
+from agent.daemon.watch.watcher import Watcher
 from agent.store import schema
 from tests.daemon.harness import count, eventually, json_events, sha256
 from vendor_kit.features.synthetic import synthetic_pe
@@ -60,7 +60,7 @@ def watch(make_service, folder):
 def test_zeek_writes_in_place_and_only_the_whole_file_is_judged(
     watch, folder, samples, monkeypatch
 ):
-    monkeypatch.setattr("agent.daemon.watch._PATIENCE", 10_000)
+    monkeypatch.setattr("agent.daemon.watch.watcher._PATIENCE", 10_000)
     data, path = samples.good.read_bytes(), folder / "extract-1700000000.1-HTTP-FabC1"
     with watch() as watching, path.open("wb", buffering=0) as stream:
         for piece in (data[:1], data[1:100], data[100:5000]):
@@ -161,7 +161,7 @@ def test_files_whose_events_are_lost_are_found(watch, folder, samples, monkeypat
     def add_watch(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("agent.daemon.watch._SWEEP_SECONDS_WITHOUT_EVENTS", 0.1)
+    monkeypatch.setattr("agent.daemon.watch.watcher._SWEEP_SECONDS_WITHOUT_EVENTS", 0.1)
     if fault == "overflow":
         monkeypatch.setattr(INotify, "read", lambda *_, **__: [Event(-1, flags.Q_OVERFLOW, 0, "")])
     else:
@@ -178,7 +178,7 @@ def test_a_failure_of_ours_is_reported_once_and_tried_again(watch, folder, sampl
         return scanner.unjudged(str(path), "error", "No space left on device")
 
     tries = []
-    monkeypatch.setattr("agent.daemon.watch._SWEEP_SECONDS", 0.1)
+    monkeypatch.setattr("agent.daemon.watch.watcher._SWEEP_SECONDS", 0.1)
     shutil.copy(samples.good, folder)
     with monkeypatch.context() as fault:
         fault.setattr("agent.scanning.scanner.Scanner.scan_path", failing)

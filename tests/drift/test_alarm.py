@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from vendor_kit.drift.alarm import Signal, State, Verdicts, assess_drift
+from vendor_kit.monitoring.alarm import Signal, State, Verdicts, assess_drift
 
 
 def weeks_of(*weeks, seed=0):

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from vendor_kit.drift.conformal import Conformal, Cutoffs, quartile_cutoffs, search_cutoffs
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
+from vendor_kit.monitoring.conformal import Conformal, Cutoffs, quartile_cutoffs, search_cutoffs
 
 
 @pytest.fixture(scope="module")

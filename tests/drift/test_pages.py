@@ -1,8 +1,8 @@
 import pytest
 
 from tests.browser import opened
-from vendor_kit.pages.charts import chart
-from vendor_kit.pages.render import render_page
+from vendor_kit.common.pages.charts import chart
+from vendor_kit.common.pages.render import render_page
 
 AWKWARD = '<script>alert(1)</script>"><img src=x> {{ 7*7 }} $\\frac$ \x1b 恶意'
 

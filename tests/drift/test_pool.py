@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from vendor_kit.drift import online
-from vendor_kit.drift.pool import FIXED, PUBLISHED, Pool, binary_cuts, sparse_rows
+from vendor_kit.evaluation import online
+from vendor_kit.evaluation.pool import FIXED, PUBLISHED, Pool, binary_cuts, sparse_rows
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from vendor_kit.drift.review import review_order
 from vendor_kit.model.similarity import Space
+from vendor_kit.monitoring.review import review_order
 
 
 def families(kind, sizes, seed=0):

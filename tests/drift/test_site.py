@@ -14,14 +14,14 @@ import lightgbm
 import numpy as np
 import pytest
 
-from agent.insight.drift import drift_state, site_drift
-from agent.insight.review import review_list
+from agent.explain.review import review_list
+from agent.reports.drift import drift_state, site_drift
 from agent.scanning.table_scores import score_table
 from agent.store import corrections, schema
 from agent.store.site import Site
 from tests.browser import opened
 from tests.support import BIN, invoke
-from vendor_kit.progress import silent
+from vendor_kit.common.progress import silent
 from vendor_kit.tables.read import read_table
 from vendor_kit.tables.write import TableWriter
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests.drift.tables import dated, monthly
-from vendor_kit.drift.decay import Counts, aut, benign_weight
-from vendor_kit.drift.ratio import downsample, error_for, rebalance, search_ratio
-from vendor_kit.drift.slots import realistic, schedule, shared_period, split_by_time
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
+from vendor_kit.evaluation.decay import Counts, aut, benign_weight
+from vendor_kit.evaluation.ratio import downsample, error_for, rebalance, search_ratio
+from vendor_kit.evaluation.slots import realistic, schedule, shared_period, split_by_time
 from vendor_kit.kit.plan import BuildSettings, make_recipe
 from vendor_kit.kit.split import split_rows
 from vendor_kit.model.rows import Rows

@@ -11,12 +11,12 @@ from scipy.stats import ttest_rel
 from tests.browser import opened
 from tests.drift.tables import dated, monthly
 from tests.support import invoke
-from vendor_kit.drift import strategies
-from vendor_kit.drift.bench import Bench
-from vendor_kit.drift.decay import Counts, aut
-from vendor_kit.drift.slots import schedule
-from vendor_kit.drift.strategy_names import Strategy
-from vendor_kit.drift.timeline import Experiment, Gain, run_timeline
+from vendor_kit.evaluation import strategies
+from vendor_kit.evaluation.bench import Bench
+from vendor_kit.evaluation.decay import Counts, aut
+from vendor_kit.evaluation.slots import schedule
+from vendor_kit.evaluation.strategy_names import Strategy
+from vendor_kit.evaluation.timeline import Experiment, Gain, run_timeline
 from vendor_kit.gate.checks import Margins
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.write import TableWriter

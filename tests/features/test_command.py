@@ -14,8 +14,8 @@ import pytest
 
 from tests import support
 from tests.support import invoke
-from vendor_kit import cluster
-from vendor_kit.errors import InsituError
+from vendor_kit.common import cluster
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.bulk import FileExtractor, extract_on_cluster
 from vendor_kit.features.extract import extract, raw_record
 from vendor_kit.features.pool import Limits

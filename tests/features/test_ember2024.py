@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import invoke
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.extract import extract, raw_record
 from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.tables.ember2024 import is_ember2024, read_ember2024

@@ -13,7 +13,7 @@ import pytest
 
 from tests.benchmarks import extract as benchmark
 from tests.features.reference import PLAIN, FullParse, full_sample
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.builder import PeSpec, build_pe
 from vendor_kit.features.extract import extract
 from vendor_kit.features.pool import ExtractorPool, Limits

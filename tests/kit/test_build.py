@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from tests.support import ROOT, invoke
-from vendor_kit.configuration import read_settings
+from vendor_kit.common.configuration import read_settings
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from tests.support import invoke
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.kit import envelope
 from vendor_kit.kit.keys import (
     fingerprint,

@@ -15,7 +15,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.model_file import read_model
 from vendor_kit.kit.wrap import check_model, checked_rows

@@ -22,8 +22,8 @@ from tests.ember_mock import (
     write_mock,
 )
 from tests.support import BIN, invoke, json_lines, run
-from vendor_kit.errors import InsituError
-from vendor_kit.progress import silent
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.progress import silent
 from vendor_kit.starter.download import download
 from vendor_kit.starter.make import SAMPLE
 from vendor_kit.starter.published import FILE_TYPES, FILES

@@ -14,7 +14,7 @@ from agent.labels.corrections import confirm, settle, submit, withdraw
 from agent.labels.decisions import ACCEPTED, Statement
 from agent.labels.listing import listed
 from agent.store import corrections, files, schema
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.result import Extraction
 

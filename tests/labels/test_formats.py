@@ -9,7 +9,7 @@ import pytest
 
 from agent.labels.formats import HashClaim, Labelling, PassedOver, read_claims
 from agent.labels.formats.labelling import parse_mapping
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.words import label_of
 
 A, B, C = "ab" * 32, "cd" * 32, "ef" * 32

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher
 from agent.labels.formats import FileClaim, Labelling, PassedOver, read_claims, samples
 from tests.containers import makers
 from tests.containers.tools import need, need_libarchive
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.builder import PeSpec, build_pe
 from vendor_kit.features.containers.findings import ContainerLimits
 

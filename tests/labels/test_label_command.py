@@ -12,7 +12,7 @@ from agent.labels.formats import Labelling, read_claims
 from agent.labels.importing import Order, import_claims, kit_columns
 from agent.store import corrections, vectors
 from tests.support import invoke, json_lines
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.samples import walk
 from vendor_kit.tables.read import read_table

@@ -6,7 +6,7 @@ import typer.main
 from agent.cli.main import app
 from tests.custody.sites import contents
 from tests.support import invoke
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 HASH = "ab" * 32
 

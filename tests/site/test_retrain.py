@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from agent.daemon import schedule
+from agent.daemon.schedule import due as schedule
 from agent.retraining.attempts import retrain_lock
 from agent.retraining.inputs import rows_of_model
 from agent.store.site import Site

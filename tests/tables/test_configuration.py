@@ -3,8 +3,8 @@
 import pytest
 
 from agent.store.settings import SiteSettings
-from vendor_kit.configuration import read_settings
-from vendor_kit.errors import InsituError
+from vendor_kit.common.configuration import read_settings
+from vendor_kit.common.errors import InsituError
 
 CLEAN = 'name = "Zürich"\n[scan]\njobs = 3\n'
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.support import invoke
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.tables.read import read_table, shared_columns
 

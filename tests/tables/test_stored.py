@@ -9,7 +9,7 @@ import pytest
 
 from tests.drift.tables import dated, monthly
 from tests.support import invoke
-from vendor_kit.drift.slots import schedule
+from vendor_kit.evaluation.slots import schedule
 from vendor_kit.tables import sources
 from vendor_kit.tables.stored import stored_table
 from vendor_kit.tables.write import TableWriter

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.read import read_table
 from vendor_kit.tables.sheet import open_text
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables import write
 from vendor_kit.tables.read import read_table
 from vendor_kit.tables.sheet import from_text

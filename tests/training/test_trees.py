@@ -4,7 +4,7 @@ import lightgbm
 import numpy as np
 import pytest
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.trees import Booster
 

@@ -7,9 +7,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Floats, Indices, Vectors
 from vendor_kit.attacks import search
 from vendor_kit.attacks.control import Control
+from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors
 from vendor_kit.model.forests import Model
 from vendor_kit.model.trees import Nodes, side_by_side
 

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Vectors
-from vendor_kit.records import Record
+from vendor_kit.common.arrays import Flags, Vectors
+from vendor_kit.common.records import Record
 
 
 class ControlRules(Record):

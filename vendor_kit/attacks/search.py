@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Floats, Indices, Vectors
+from vendor_kit.common.arrays import Floats, Indices, Vectors
 from vendor_kit.features.kernels import kernel
 from vendor_kit.model.scoring import child, inner, leaf
 from vendor_kit.model.trees import Nodes

@@ -1,1 +1,1 @@
-"""Site reports, the fleet audit, the simulation, and their HTML."""
+"""Site reports and the fleet audit."""

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from vendor_kit.audit.sharing import Sharing
+from vendor_kit.common.records import Record
+from vendor_kit.evaluation.sharing import Sharing
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.records import Record
 
 MOST_EARLIER_HEADS = 50
 

@@ -15,10 +15,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from pydantic import ValidationError
 
 from vendor_kit.audit.report import SiteReport
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.records import describe_invalid
 from vendor_kit.kit.envelope import signed_by
 from vendor_kit.kit.keys import fingerprint
-from vendor_kit.records import describe_invalid
 
 FORMAT = 1
 MOST_BYTES = 4 << 20

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from vendor_kit.cli.terminal import note
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _REMEDIES: dict[type[OSError], str] = {
     FileNotFoundError: "Check the path.",

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from vendor_kit.audit.sharing import Sharing
-from vendor_kit.audit.simulation.cohorts import Cohort
-from vendor_kit.audit.simulation.goals import goals
-from vendor_kit.audit.simulation.results import Simulation
 from vendor_kit.cli.shares import percent
 from vendor_kit.cli.terminal import print_table, say
+from vendor_kit.evaluation.sharing import Sharing
+from vendor_kit.evaluation.simulation.cohorts import Cohort
+from vendor_kit.evaluation.simulation.goals import goals
+from vendor_kit.evaluation.simulation.results import Simulation
 
 _MET = {True: "met", False: "MISSED", None: ""}
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from vendor_kit.progress import Progress, silent
+from vendor_kit.common.progress import Progress, silent
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Floats
+from vendor_kit.common.arrays import Floats
 from vendor_kit.features.kernels import kernel
 
 # Tokens reach the kernel as one text. NUL is the faster separator, but a section's name can hold

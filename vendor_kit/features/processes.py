@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.messages import LONGEST_BODY, Reply, over_memory, receive_reply
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vendor_kit.arrays import Vectors
+from vendor_kit.common.arrays import Vectors
 from vendor_kit.features.causes import Cause
 
 

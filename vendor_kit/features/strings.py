@@ -10,11 +10,11 @@ from typing import Any
 import hyperscan
 import numpy as np
 
+from vendor_kit.common.files import write_atomically
 from vendor_kit.features.cache import cache_directory
 from vendor_kit.features.columns import STRING_PATTERNS
 from vendor_kit.features.contents import Bytes, Counts, entropy
 from vendor_kit.features.kernels import kernel
-from vendor_kit.files import write_atomically
 
 _SHORTEST = 5
 _NEWLINE = 10

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vendor_kit.arrays import Floats, Vectors
+from vendor_kit.common.arrays import Floats, Vectors
 from vendor_kit.features import columns
 from vendor_kit.features.hashing import NO_CHARACTER, NUL, add_hashed
 

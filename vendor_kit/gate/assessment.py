@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from vendor_kit.common.records import Record
 from vendor_kit.gate.checks import Gate
 from vendor_kit.gate.diversity import Diversity, Transfer
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.records import Record
 
 
 class Standing(Record):

@@ -10,9 +10,9 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from vendor_kit.arrays import Flags, Labels
+from vendor_kit.common.arrays import Flags, Labels
+from vendor_kit.common.records import Record
 from vendor_kit.gate.statistics import CRITICAL_Z, Rate, tango_z
-from vendor_kit.records import Record
 
 
 class Margins(Record):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Floats, Labels
+from vendor_kit.common.arrays import Flags, Floats, Labels
+from vendor_kit.common.records import Record
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.records import Record
 
 FEWEST_EVASIONS = 100  # for a transfer figure to be quoted
 

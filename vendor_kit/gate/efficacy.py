@@ -1,8 +1,8 @@
 """How often a model is wrong, by class."""
 
-from vendor_kit.arrays import Flags, Labels
+from vendor_kit.common.arrays import Flags, Labels
+from vendor_kit.common.records import Record
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.records import Record
 
 
 class Efficacy(Record):

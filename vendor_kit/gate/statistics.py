@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from vendor_kit.arrays import Flags, Floats
-from vendor_kit.records import Record
+from vendor_kit.common.arrays import Flags, Floats
+from vendor_kit.common.records import Record
 
 CRITICAL_Z = 1.645  # one-sided 5%
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Vectors
+from vendor_kit.common.arrays import Vectors
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
 from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.kit import kit_file, plan
@@ -25,7 +26,6 @@ from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.threshold import at_rate
 from vendor_kit.model.trees import Booster
-from vendor_kit.progress import Progress, silent
 from vendor_kit.tables.read import select_columns
 from vendor_kit.tables.table import Table
 from vendor_kit.training.distributed import train_on_cluster

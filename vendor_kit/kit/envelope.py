@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 FORMAT = 1
 PREAMBLE = struct.Struct(">10sHBI32s")  # magic, format, links, manifest's length, signer

@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from vendor_kit.errors import InsituError
-from vendor_kit.files import write_atomically
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import write_atomically
 from vendor_kit.kit.envelope import Succession, endorse
 
 _Key = TypeVar("_Key", Ed25519PrivateKey, X25519PrivateKey)

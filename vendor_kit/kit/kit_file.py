@@ -13,8 +13,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from pydantic import ValidationError
 
-from vendor_kit.errors import InsituError
-from vendor_kit.files import atomic_writer
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import atomic_writer
+from vendor_kit.common.records import describe_invalid
 from vendor_kit.kit import envelope, row_streams
 from vendor_kit.kit.envelope import KitRefusedError
 from vendor_kit.kit.keys import VendorKey
@@ -22,7 +23,6 @@ from vendor_kit.kit.manifest import Manifest, Member
 from vendor_kit.kit.probes import Probes
 from vendor_kit.kit.split import PARTS
 from vendor_kit.model.forests import Model
-from vendor_kit.records import describe_invalid
 from vendor_kit.training.evasions import Evasions
 from vendor_kit.training.material import Material
 

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
+from vendor_kit.common.records import Record
 from vendor_kit.gate.assessment import Standing
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.split import Cleaning
-from vendor_kit.records import Record
 from vendor_kit.training.settings import Affordability, Recipe
 
 

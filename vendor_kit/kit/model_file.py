@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.model.trees import END_OF_TREES, Booster, fields
 from vendor_kit.tables.sheet import require_regular, shown
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from vendor_kit.attacks.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES, ControlRules
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.records import Record
 from vendor_kit.features.columns import CATEGORICAL, COLUMNS
 from vendor_kit.gate.checks import Margins
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.trees import Booster
-from vendor_kit.records import Record
 from vendor_kit.training.settings import Hardening, Learner, Recipe
 
 _WIDE_COLUMNS = 1500

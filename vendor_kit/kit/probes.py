@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vendor_kit.arrays import Vectors
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Vectors
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.records import Record
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.result import Extraction
 from vendor_kit.model.forests import Model
-from vendor_kit.records import Record
 
 Extract = Callable[[bytes], Extraction]
 _REMEDY = "Install the insitu release that the vendor names for this kit, with its own libraries."

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vendor_kit.arrays import Vectors
 from vendor_kit.attacks.attacker import Attack
+from vendor_kit.common.arrays import Vectors
 from vendor_kit.model.rows import DIGEST, Rows
 from vendor_kit.training.evasions import Evasions
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.gate.checks import Margins
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.afford import afford
 from vendor_kit.training.material import Material
 from vendor_kit.training.settings import Affordability

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Flags, Indices, Labels
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Flags, Indices, Labels
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.records import Record
 from vendor_kit.model.rows import Rows
-from vendor_kit.records import Record
 
 PARTS = ("training", "reserve", "calibration", "holdout")
 _LATER_SHARES = (0.03, 0.20, 0.30)

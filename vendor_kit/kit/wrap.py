@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vendor_kit.arrays import Floats, Vectors
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Floats, Vectors
+from vendor_kit.common.errors import InsituError
 from vendor_kit.kit.model_file import ModelFile
 from vendor_kit.kit.plan import wrapped_columns
 from vendor_kit.model.forests import Forest, Model

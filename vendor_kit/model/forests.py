@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, ValidationError
 
-from vendor_kit.arrays import Flags, Floats, Vectors
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Flags, Floats, Vectors
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.records import Record, describe_invalid
 from vendor_kit.model import scoring
 from vendor_kit.model.trees import Booster, Nodes, side_by_side, summed
-from vendor_kit.records import Record, describe_invalid
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Flags, Floats, Indices, Labels, Vectors
+from vendor_kit.common.arrays import Flags, Floats, Indices, Labels, Vectors
 from vendor_kit.model.forests import Model
 
 Digests = NDArray[np.void]

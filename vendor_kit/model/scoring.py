@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Floats, Vectors
+from vendor_kit.common.arrays import Floats, Vectors
 from vendor_kit.features.kernels import kernel
 from vendor_kit.model.trees import Nodes
 

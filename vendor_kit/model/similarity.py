@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.arrays import Floats, Indices, Vectors
+from vendor_kit.common.arrays import Floats, Indices, Vectors
 from vendor_kit.features.kernels import kernel
 
 NEAR_DUPLICATE = 0.05  # squared distance, where two reference rows lie 1 apart on average

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from vendor_kit.arrays import Floats
+from vendor_kit.common.arrays import Floats
 from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows
 

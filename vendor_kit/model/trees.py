@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Floats
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Floats
+from vendor_kit.common.errors import InsituError
 
 END_OF_TREES = "end of trees"
 _CATEGORICAL, _MISSING_KIND, _ZERO_IS_MISSING = 1, 12, 4

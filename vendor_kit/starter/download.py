@@ -15,9 +15,9 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars  # type: ignore[attr-defined]
 
-from vendor_kit.errors import InsituError
-from vendor_kit.files import sync_directory
-from vendor_kit.progress import Progress
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import sync_directory
+from vendor_kit.common.progress import Progress
 from vendor_kit.starter.published import MODEL_SHA256, HubFile
 from vendor_kit.tables.ember2024 import unpacking
 

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from vendor_kit.errors import InsituError
-from vendor_kit.files import atomic_writer, sync_directory
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import atomic_writer, sync_directory
+from vendor_kit.common.progress import Progress
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.manifest import Manifest
 from vendor_kit.kit.model_file import read_model
 from vendor_kit.kit.wrap import Comparison
-from vendor_kit.progress import Progress
 from vendor_kit.starter import published
 from vendor_kit.starter.sample import sample_weeks
 from vendor_kit.starter.weeks import find_model, find_weeks

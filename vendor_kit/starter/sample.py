@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vendor_kit.common.progress import Progress
 from vendor_kit.features.columns import EXTRACTOR_VERSION
-from vendor_kit.progress import Progress
 from vendor_kit.starter.published import FIRST_TEST_DAY
 from vendor_kit.starter.weeks import Week, training_weeks
 from vendor_kit.tables.ember2024 import numbered_lines, parse_line

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.starter.published import FILE_TYPES, FIRST_TEST_DAY, MODEL, FileType
 from vendor_kit.tables.ember2024 import buffered, members, unpacking
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Labels, Vectors
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Labels, Vectors
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.dates import day_comes_first, unix_seconds
 from vendor_kit.tables.sheet import from_text, shown
 from vendor_kit.tables.sources import DESCRIPTIVE, Block

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.table import UNLABELLED, Table
 from vendor_kit.tables.vector_rows import VectorRow, as_table
 

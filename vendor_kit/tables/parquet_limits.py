@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 MAX_TEXT_BYTES = 256 << 20  # in one batch; in the whole file, this and `_RATIO` times its size
 _RATIO = 100

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vendor_kit.arrays import Floats, Vectors
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Floats, Vectors
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.tables.cells import CellReader, Texts
 from vendor_kit.tables.ember2024 import is_ember2024, read_ember2024

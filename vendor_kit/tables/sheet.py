@@ -16,7 +16,7 @@ from typing import TextIO
 
 from charset_normalizer import from_bytes
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.workbook import is_workbook, worksheets
 
 HEAD_ROWS = 50

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import Row, Sheet, from_text, open_sheets, require_regular, shown
 
 DESCRIPTIVE = ("label", "sha256", "seen", "family", "path")

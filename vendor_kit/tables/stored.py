@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Indices, Labels, Vectors
-from vendor_kit.errors import InsituError
-from vendor_kit.progress import Progress, silent
+from vendor_kit.common.arrays import Indices, Labels, Vectors
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.tables.read import read_batches
 from vendor_kit.tables.table import UNLABELLED, Table
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.arrays import Flags, Indices, Labels, Vectors
+from vendor_kit.common.arrays import Flags, Indices, Labels, Vectors
 
 UNLABELLED = -1
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vendor_kit.arrays import Vectors
+from vendor_kit.common.arrays import Vectors
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.tables.table import Table
 

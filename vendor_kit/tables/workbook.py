@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 MAX_UNPACKED = 512 << 20
 MAX_CELLS = 50_000_000

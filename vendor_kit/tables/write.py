@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from vendor_kit.errors import InsituError
-from vendor_kit.files import atomic_writer
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import atomic_writer
 from vendor_kit.tables.sheet import as_text
 from vendor_kit.tables.table import UNLABELLED, Table
 

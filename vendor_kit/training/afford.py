@@ -2,9 +2,9 @@
 
 from statistics import fmean
 
-from vendor_kit.arrays import Floats
+from vendor_kit.common.arrays import Floats
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.model.threshold import quantile_cut
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.candidate import train_candidate
 from vendor_kit.training.material import LocalRows, Material

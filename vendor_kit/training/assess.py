@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.arrays import Flags
+from vendor_kit.common.arrays import Flags
 from vendor_kit.gate import checks as gate
 from vendor_kit.gate.assessment import Assessment, LocalErrors, Standing, Suspect
 from vendor_kit.gate.diversity import Diversity

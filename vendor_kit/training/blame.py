@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from vendor_kit.arrays import Floats
+from vendor_kit.common.arrays import Floats
 from vendor_kit.model.similarity import nearest
 from vendor_kit.training.candidate import Candidate
 from vendor_kit.training.material import LocalRows, Material

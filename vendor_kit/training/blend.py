@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Floats, Indices, Labels
+from vendor_kit.common.arrays import Flags, Floats, Indices, Labels
 from vendor_kit.model.rows import Rows
 from vendor_kit.training.blend_names import Blend
 

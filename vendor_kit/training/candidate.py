@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, log_ndtr
 
-from vendor_kit.arrays import Floats, Labels
+from vendor_kit.common.arrays import Floats, Labels
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.gate.checks import Margins
 from vendor_kit.gate.statistics import CRITICAL_Z, tango_z
 from vendor_kit.model.forests import Model
 from vendor_kit.model.threshold import as_score, quantile_cut
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.blend import blend_rows
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.keyed import keyed_rng

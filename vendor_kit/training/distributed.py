@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from vendor_kit.cluster import cluster_client
+from vendor_kit.common.cluster import cluster_client
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.trees import Booster
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.fit import parameters
 from vendor_kit.training.settings import Recipe
 

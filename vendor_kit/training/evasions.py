@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Indices, Vectors
 from vendor_kit.attacks.attacker import Attack, Attacker
+from vendor_kit.common.arrays import Flags, Indices, Vectors
 from vendor_kit.gate.diversity import Transfer
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.model.forests import Model

@@ -7,11 +7,11 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from vendor_kit.arrays import Flags, Floats, Vectors
+from vendor_kit.common.arrays import Flags, Floats, Vectors
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rows import Rows, batch_rows
 from vendor_kit.model.trees import Booster
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.settings import Learner, Recipe
 
 # Rows that a model is sure of have next to no curvature, so its first corrections would be huge.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.arrays import Vectors
 from vendor_kit.attacks.attacker import Attack, Attacker
 from vendor_kit.attacks.control import Control
 from vendor_kit.attacks.patterns import random_cells, shared_patterns
+from vendor_kit.common.arrays import Vectors
 from vendor_kit.model.forests import Model
 
 # Each attack's share of the evasions, and its tries. The greedy attack is kept out, so that its

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Indices
+from vendor_kit.common.arrays import Flags, Indices
 from vendor_kit.training.keyed import keyed_digest
 from vendor_kit.training.material import LocalRows
 

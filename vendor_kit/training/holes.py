@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Vectors
 from vendor_kit.attacks.patterns import random_cells, shared_patterns, sharing
+from vendor_kit.common.arrays import Flags, Vectors
 from vendor_kit.gate import checks as gate
 from vendor_kit.model.forests import Model
 from vendor_kit.model.similarity import nearest

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from vendor_kit.arrays import Flags, Floats, Labels, Vectors
 from vendor_kit.attacks.control import Control
+from vendor_kit.common.arrays import Flags, Floats, Labels, Vectors
 from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.similarity import Space

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.threshold import at_rate
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.fit import Trainer
 from vendor_kit.training.settings import Recipe
 

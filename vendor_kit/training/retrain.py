@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.arrays import Flags
+from vendor_kit.common.arrays import Flags
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.gate.assessment import Assessment
 from vendor_kit.model.forests import Model
 from vendor_kit.model.similarity import clusters
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.assess import Trial
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.candidate import Candidate, train_candidate

@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from vendor_kit.attacks.control import ControlRules
+from vendor_kit.common.records import Record
 from vendor_kit.gate.checks import Margins
-from vendor_kit.records import Record
 
 MOST_EARLIER_MODELS = 2  # that a site hardens against
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vendor_kit.arrays import Flags
+from vendor_kit.common.arrays import Flags
 from vendor_kit.training.material import LocalRows, Material
 
 _LOCAL_PART = 0.25  # of the shortlist, for what sets the corrections apart

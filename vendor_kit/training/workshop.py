@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from vendor_kit.arrays import Floats, Vectors
+from vendor_kit.common.arrays import Floats, Vectors
+from vendor_kit.common.progress import Progress, silent
 from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.similarity import clusters
 from vendor_kit.model.threshold import at_rate
-from vendor_kit.progress import Progress, silent
 from vendor_kit.training.blend import correction_weight, local_weights
 from vendor_kit.training.fit import Trainer
 from vendor_kit.training.harden import Hardener

@@ -7,7 +7,7 @@ import typer
 
 from agent.cli.context import HomeOption, actor, open_site, site_home
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
 
@@ -23,7 +23,7 @@ def backup(
     as_json: JsonOption = False,
 ) -> None:
     """Copy the site, secrets included, to one private file. The daemon may keep running."""
-    from agent.upkeep.backup import back_up
+    from agent.backup.backup import back_up
 
     if not (target := file or output) or (file and output):
         raise InsituError("A backup needs one file to go to.", "Run `insitu backup FILE`.")
@@ -48,7 +48,7 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Verify a backup and make a site from it."""
-    from agent.upkeep.restore import restore
+    from agent.backup.restore import restore
 
     with progress_bar() as progress:
         done = restore(file, site_home(home), replace, actor(), progress)

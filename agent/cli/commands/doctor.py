@@ -11,7 +11,7 @@ app = typer.Typer()
 @app.command()
 def doctor(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Check the host and the site, and name each remedy. Exits 1 if a check fails."""
-    from agent.upkeep.doctor import examine
+    from agent.doctor.doctor import examine
 
     checks = []
     for check in examine(site_home(home)):

@@ -24,16 +24,16 @@ def drift(
     as_json: JsonOption = False,
 ) -> None:
     """Compare each week's verdicts with the model's first weeks here."""
-    from agent.insight.drift import site_drift
-    from vendor_kit.audit.outputs import check_output
+    from agent.reports.drift import site_drift
+    from vendor_kit.cli.outputs import check_output
 
     with open_site(home) as site:
         if output:
             check_output(output, [site.home])
         found = site_drift(site, model)
     if output:
-        from agent.insight.drift_page import drift_page
-        from vendor_kit.files import write_atomically
+        from agent.reports.drift_page import drift_page
+        from vendor_kit.common.files import write_atomically
 
         write_atomically(output, drift_page(found, site.settings.name))
         note(f"Wrote {output}.")

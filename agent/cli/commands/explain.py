@@ -29,7 +29,8 @@ def explain(
         if row is None:
             pool.warm()
         from agent.cli.explain_output import print_explanation
-        from agent.insight import explain, explain_subject
+        from agent.explain import explain
+        from agent.explain import subject as explain_subject
         from agent.scanning.judge import Judge
 
         with site.database.reading() as connection:

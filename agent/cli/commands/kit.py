@@ -20,7 +20,7 @@ def install(
     as_json: JsonOption = False,
 ) -> None:
     """Verify and install a newer kit. The active model stays until you approve another."""
-    from agent.retraining.upgrade import install_kit
+    from agent.kits.upgrade import install_kit
 
     with open_site(home) as site:
         done = install_kit(site, path, actor())

@@ -10,7 +10,7 @@ import typer
 from agent.cli import label_output
 from agent.cli.context import HomeOption, actor, open_site
 from vendor_kit.cli.terminal import JsonOption, progress_bar
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
 label = typer.Typer(help="Correct verdicts.", no_args_is_help=True)

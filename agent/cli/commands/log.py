@@ -11,7 +11,7 @@ import typer
 
 from agent.cli.context import HomeOption, open_site, pass_on_home, site_home
 from vendor_kit.cli.terminal import JsonOption, note, print_json, say
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
     from agent.store.system_log import Head
@@ -79,7 +79,7 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check that no entry was changed, removed or moved, and nothing done unlogged. Else exit 1."""
-    from agent.upkeep.ledger import verify_log
+    from agent.backup.ledger import verify_log
 
     as_json = context.obj or as_json
     witnessed = _witnessed(head or [], heads, site_home(home))

@@ -51,14 +51,14 @@ def show(
 ) -> None:
     """Show a model beside the base, and why the gate decided as it did."""
     from agent.cli.model_summary import print_model
-    from agent.insight.model_report import model_report
+    from agent.reports.model_report import model_report
 
     with open_site(home) as site:
         report = model_report(site, number)
     if html:
-        from agent.insight.model_page import model_page
-        from vendor_kit.audit.outputs import check_output
-        from vendor_kit.files import write_atomically
+        from agent.reports.model_page import model_page
+        from vendor_kit.cli.outputs import check_output
+        from vendor_kit.common.files import write_atomically
 
         check_output(html, [site.home])
         write_atomically(html, model_page(report), private=True)
@@ -68,7 +68,7 @@ def show(
 @app.command("models")
 def list_models(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List the site's models."""
-    from agent.insight.model_list import summaries
+    from agent.reports.model_list import summaries
 
     with open_site(home) as site, site.database.reading() as connection:
         listed = summaries(connection)

@@ -7,7 +7,7 @@ import typer
 
 from agent.cli.context import HomeOption, actor, open_site
 from vendor_kit.cli.terminal import JsonOption, print_json, say
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
 
@@ -32,9 +32,9 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a sealed report for the vendor, and show all that it holds. Nothing is sent."""
-    from agent.insight.site_report import draft_report, write_report
-    from agent.insight.site_report_text import report_lines
-    from vendor_kit.audit.outputs import check_output
+    from agent.reports.site_report import draft_report, write_report
+    from agent.reports.site_report_text import report_lines
+    from vendor_kit.cli.outputs import check_output
 
     if not (output or preview):
         raise InsituError("The report needs a file.", "Give -o FILE, or --preview to read it.")

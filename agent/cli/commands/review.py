@@ -10,10 +10,10 @@ import typer
 
 from agent.cli.context import HomeOption, actor, open_site
 from vendor_kit.cli.terminal import JsonOption, note, print_json, print_table, say
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
-    from agent.insight.review import ReviewItem
+    from agent.explain.review import ReviewItem
     from agent.store.site import Site
 
 app = typer.Typer()
@@ -35,7 +35,7 @@ def review(
     as_json: JsonOption = False,
 ) -> None:
     """List the files most worth an analyst's label; in a terminal, label them."""
-    from agent.insight.review import review_list
+    from agent.explain.review import review_list
 
     if output and output.exists():
         raise InsituError(
@@ -61,7 +61,7 @@ def review(
 
 
 def _write_sheet(path: Path, items: Sequence["ReviewItem"]) -> None:
-    from vendor_kit.files import write_atomically
+    from vendor_kit.common.files import write_atomically
     from vendor_kit.tables.write import write_csv
 
     shown = ("path", "verdict", "score", "threshold", "model", "cluster_size", "reason")

@@ -7,7 +7,7 @@ import typer
 
 from agent.cli.context import HomeOption, actor, open_site, site_home
 from vendor_kit.cli.terminal import JsonOption, print_json, say
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
 
@@ -21,7 +21,7 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Verify a kit and start a site from it."""
-    from agent.retraining.install import create_site
+    from agent.kits.install import create_site
     from vendor_kit.kit.keys import read_public_key
 
     if name and (len(name) > 100 or not name.isprintable()):
@@ -33,7 +33,7 @@ def init(
 @app.command()
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show the kit, the active model, the corrections, drift, and what waits for you."""
-    from agent.insight.status import site_status
+    from agent.reports.status import site_status
 
     with open_site(home) as site:
         now = site_status(site)

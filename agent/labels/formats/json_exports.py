@@ -17,7 +17,7 @@ from agent.labels.formats.claims import (
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import layout_of
 from agent.labels.formats.records import judge_record
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 _MAX_DEPTH = 16
 _MAX_VALUES = 32_000_000

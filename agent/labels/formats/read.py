@@ -18,7 +18,7 @@ from agent.labels.formats.layout import layout_of
 from agent.labels.formats.records import GUESS_ONLY
 from agent.labels.formats.samples import CART_MAGIC, file_claims, is_archive
 from agent.labels.formats.sheets import sheet_claims
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import HEAD_ROWS, Sheet, open_sheets, open_text, require_regular, shown
 from vendor_kit.tables.workbook import is_workbook
 

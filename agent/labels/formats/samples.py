@@ -11,7 +11,7 @@ from typing import IO
 
 from agent.labels.formats.claims import NOT_PE, Claim, FileClaim, HashClaim, PassedOver
 from agent.labels.formats.labelling import Labelling
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.findings import ContainerLimits, Finding, Kind, inside
 from vendor_kit.features.containers.formats import formats_of, may_hold_files

@@ -9,7 +9,7 @@ from agent.labels.formats.claims import HASH_PATTERN, NO_HASH, HashClaim, Passed
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import Layout, field_key, layout_of
 from agent.labels.formats.records import GUESS_ONLY, judge_record
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import Row, Sheet, shown
 
 _HOLDS_HASH = re.compile(r"[0-9a-fA-F]{32}")

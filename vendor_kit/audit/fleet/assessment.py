@@ -17,7 +17,7 @@ from vendor_kit.audit.fleet.results import (
 from vendor_kit.audit.fleet.roster import Sites
 from vendor_kit.audit.fleet.together import compare
 from vendor_kit.audit.report import OnHoldout
-from vendor_kit.audit.sharing import MOST_FROM_BASE, Sharing, worst_transfer
+from vendor_kit.evaluation.sharing import MOST_FROM_BASE, Sharing, worst_transfer
 from vendor_kit.gate.assessment import Standing
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.kit_file import Kit

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from vendor_kit.arrays import Flags, Labels
 from vendor_kit.audit.report import OnHoldout
 from vendor_kit.audit.sealing import (
     MOST_BYTES,
@@ -17,9 +16,10 @@ from vendor_kit.audit.sealing import (
     ReportRefusedError,
     unseal,
 )
-from vendor_kit.errors import InsituError
+from vendor_kit.common.arrays import Flags, Labels
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.records import Record
 from vendor_kit.kit.kit_file import Kit
-from vendor_kit.records import Record
 
 _WRITTEN = (".html", ".json")
 

@@ -11,10 +11,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from vendor_kit.audit.fleet.results import Figures, Finding, FleetAudit, Together
-from vendor_kit.audit.plots import Series, as_percent, heat_map, interval_bars, shortened
+from vendor_kit.common.pages import charts
+from vendor_kit.common.pages.render import render_page
+from vendor_kit.evaluation.plots import Series, as_percent, heat_map, interval_bars, shortened
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.pages import charts
-from vendor_kit.pages.render import render_page
 
 _MOST_BARS = 30
 _TITLES = "Malware missed", "Benign files flagged", "Evasions of the base that pass"

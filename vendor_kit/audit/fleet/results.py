@@ -7,10 +7,10 @@ from typing import Literal
 from vendor_kit.audit.fleet.intake import LeftOut
 from vendor_kit.audit.fleet.roster import Known
 from vendor_kit.audit.report import ActiveModel, Activity, HeldOutCorrections
-from vendor_kit.audit.sharing import Sharing
+from vendor_kit.common.records import Record
+from vendor_kit.evaluation.sharing import Sharing
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.records import Record
 
 
 class Concern(StrEnum):

@@ -11,9 +11,9 @@ from typing import Literal
 from pydantic import AwareDatetime, ValidationError
 
 from vendor_kit.audit.report import LogHead
-from vendor_kit.errors import InsituError
-from vendor_kit.files import write_atomically
-from vendor_kit.records import Record, describe_invalid
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import write_atomically
+from vendor_kit.common.records import Record, describe_invalid
 
 
 class Known(Record):

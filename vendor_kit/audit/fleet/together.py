@@ -6,7 +6,7 @@ import numpy as np
 
 from vendor_kit.audit.fleet.intake import wrong_flags
 from vendor_kit.audit.fleet.results import Nearest, Together
-from vendor_kit.audit.pairwise import as_cells, dice_matrix, mean_of_pairs
+from vendor_kit.evaluation.pairwise import as_cells, dice_matrix, mean_of_pairs
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.training.material import Material
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from vendor_kit.cli.terminal import JsonOption, note, print_json, say
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
 
@@ -44,9 +44,9 @@ def audit(
     from vendor_kit.audit.fleet.admission import admit
     from vendor_kit.audit.fleet.assessment import assess_fleet, limits_of
     from vendor_kit.audit.fleet.intake import receive, report_files
-    from vendor_kit.audit.outputs import check_output
     from vendor_kit.cli.audit_summary import print_audit
-    from vendor_kit.files import write_atomically
+    from vendor_kit.cli.outputs import check_output
+    from vendor_kit.common.files import write_atomically
     from vendor_kit.kit.keys import read_report_key
     from vendor_kit.kit.kit_file import open_kit
 

@@ -42,7 +42,7 @@ def extract(
     as_json: JsonOption = False,
 ) -> None:
     """Write a table of features. Files that are cut short or fail to parse stay out."""
-    from vendor_kit.cluster import cluster_client
+    from vendor_kit.common.cluster import cluster_client
     from vendor_kit.features.bulk import extract_locally, extract_on_cluster
     from vendor_kit.features.pool import Limits
     from vendor_kit.tables.extraction import Extractor, extract_table

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say, share
-from vendor_kit.errors import InsituError
+from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
-    from vendor_kit.drift.slots import Dates
+    from vendor_kit.evaluation.slots import Dates
     from vendor_kit.kit.split import Split
     from vendor_kit.model.rows import Rows
     from vendor_kit.training.settings import Recipe
@@ -40,7 +40,7 @@ def keygen(
 
 
 def _rebalance(recipe: "Recipe", split: "Split", rows: "Rows", seen: "Dates") -> "Split":
-    from vendor_kit.drift.ratio import rebalance
+    from vendor_kit.evaluation.ratio import rebalance
 
     thinned, found = rebalance(recipe, split, rows, seen)
     note(f"Training on {found.best:.0%} malware; the months searched hold {found.natural:.0%}.")
@@ -78,9 +78,9 @@ def build(
     as_json: JsonOption = False,
 ) -> None:
     """Split the rows, train and measure the base, and sign a kit."""
-    from vendor_kit.audit.outputs import check_kit_output
     from vendor_kit.cli.kit_summary import print_manifest
-    from vendor_kit.configuration import read_settings
+    from vendor_kit.cli.outputs import check_kit_output
+    from vendor_kit.common.configuration import read_settings
     from vendor_kit.kit.build import Order, build_kit, wrap_model
     from vendor_kit.kit.keys import read_vendor_key
     from vendor_kit.kit.model_file import read_model

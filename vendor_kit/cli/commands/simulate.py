@@ -32,12 +32,12 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Retrain simulated sites from a kit, attack them, and measure what the kit will achieve."""
-    from vendor_kit.audit.outputs import check_output
-    from vendor_kit.audit.simulation import results
-    from vendor_kit.audit.simulation.experiment import Experiment
-    from vendor_kit.audit.simulation.traffic import Traffic
+    from vendor_kit.cli.outputs import check_output
     from vendor_kit.cli.simulation_summary import print_simulation
-    from vendor_kit.files import write_atomically
+    from vendor_kit.common.files import write_atomically
+    from vendor_kit.evaluation.simulation import results
+    from vendor_kit.evaluation.simulation.experiment import Experiment
+    from vendor_kit.evaluation.simulation.traffic import Traffic
     from vendor_kit.kit.kit_file import open_kit
     from vendor_kit.tables.stored import stored_table
 
@@ -62,7 +62,7 @@ def simulate(
         result = results.simulate(experiment)
     print_json(result) if as_json else print_simulation(result)
     if output:
-        from vendor_kit.audit.simulation.page import simulation_page
+        from vendor_kit.evaluation.simulation.page import simulation_page
 
         write_atomically(output, simulation_page(result, opened.manifest))
         if not as_json:

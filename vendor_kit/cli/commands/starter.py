@@ -8,7 +8,7 @@ import typer
 
 from vendor_kit.cli.invocation import command_line
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say, share
-from vendor_kit.progress import Progress, silent
+from vendor_kit.common.progress import Progress, silent
 
 app = typer.Typer()
 
@@ -33,9 +33,9 @@ def starter(
     as_json: JsonOption = False,
 ) -> None:
     """Download the public EMBER2024 model and test weeks (4 GB), and make a kit of them."""
-    from vendor_kit.audit.outputs import check_kit_output
     from vendor_kit.cli.kit_summary import print_manifest
-    from vendor_kit.configuration import read_settings
+    from vendor_kit.cli.outputs import check_kit_output
+    from vendor_kit.common.configuration import read_settings
     from vendor_kit.kit.build import Order
     from vendor_kit.kit.keys import read_vendor_key
     from vendor_kit.kit.plan import BuildSettings

@@ -16,10 +16,10 @@ from vendor_kit.cli.terminal import (
     say,
     share,
 )
-from vendor_kit.drift.strategy_names import Strategy
+from vendor_kit.evaluation.strategy_names import Strategy
 
 if TYPE_CHECKING:
-    from vendor_kit.drift.timeline import Timeline
+    from vendor_kit.evaluation.timeline import Timeline
 
 app = typer.Typer()
 _MONTH = ["%Y-%m"]
@@ -71,11 +71,11 @@ def timeline(
     """Train on the first months, and measure the decay in F1 over the rest."""
     import numpy as np
 
-    from vendor_kit.audit.outputs import check_output
-    from vendor_kit.configuration import read_settings
-    from vendor_kit.drift.slots import schedule
-    from vendor_kit.drift.timeline import Experiment, run_timeline
-    from vendor_kit.files import write_atomically
+    from vendor_kit.cli.outputs import check_output
+    from vendor_kit.common.configuration import read_settings
+    from vendor_kit.common.files import write_atomically
+    from vendor_kit.evaluation.slots import schedule
+    from vendor_kit.evaluation.timeline import Experiment, run_timeline
     from vendor_kit.kit.plan import BuildSettings
     from vendor_kit.tables.read import shared_columns
     from vendor_kit.tables.stored import stored_table
@@ -104,7 +104,7 @@ def timeline(
     else:
         _print(result)
     if output:
-        from vendor_kit.drift.timeline_page import timeline_page
+        from vendor_kit.evaluation.timeline_page import timeline_page
 
         write_atomically(output, timeline_page(result, [path.name for path in tables]))
         note(f"Wrote {output}.")

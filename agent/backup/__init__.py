@@ -1,0 +1,1 @@
+"""Backups, restores, and the checks that a site is whole."""

@@ -1,0 +1,169 @@
+"""Make a site from a backup. Nothing is replaced until all of the backup is proved."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sqlalchemy import select
+
+from agent.backup.archive import Backup, open_backup
+from agent.backup.integrity import check_database, stored_files
+from agent.backup.ledger import verify_log
+from agent.daemon import tokens
+from agent.kits.install import SET_ASIDE, require_own_folder
+from agent.store import audit, models, schema
+from agent.store.database import Database, StorageError
+from agent.store.settings import SETTINGS
+from agent.store.site import DATABASE, FOLDERS, RESTORING, Site
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import scratch_folder, sync_directory
+from vendor_kit.common.progress import Progress, silent
+
+# The database makes a folder a site, so it leaves first and arrives last.
+_PARTS = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", SETTINGS, *FOLDERS)
+
+
+@dataclass(frozen=True)
+class Restored:
+    home: str
+    created: datetime  # the backup
+    model: int
+    log_head: str  # the backup's
+    log_intact: bool
+    replaced_site: str | None  # the folder that now holds it
+    tokens: list[str]  # that are valid
+
+
+def restore(
+    path: Path, home: Path, replace: bool, actor: str, progress: Progress = silent
+) -> Restored:
+    if not any((home / part).exists() for part in (DATABASE, "keys")):
+        require_own_folder(home)
+    elif not replace:
+        raise InsituError(
+            f"{home} already holds a site, or part of one.",
+            "Give another --home, or --replace to set that site aside.",
+        )
+    with open_backup(path) as backup, _unused(home), _staging(home) as staged:
+        _unpack(backup, home, staged, progress)
+        model, log_intact = _prove(staged)
+        aside = _swap(staged, home)
+    manifest = backup.manifest
+    head, taken = manifest.log_head, manifest.created
+    with Site.open(home) as site:
+        with site.database.writing() as connection:
+            audit.append(connection, actor, "restore", backup_head=head, taken=taken.isoformat())
+        valid = _valid_tokens(site.database)
+        for name in _ended_since(valid, aside):
+            tokens.revoke(site.database, name, actor)
+            del valid[name]
+    return Restored(str(home), taken, model, head, log_intact, aside, sorted(valid))
+
+
+def _valid_tokens(database: Database) -> dict[str, str]:
+    """The digest of each, by name."""
+    table = schema.tokens
+    with database.reading() as connection:
+        rows = connection.execute(select(table).where(table.c.revoked_at.is_(None)))
+        return {row.name: row.digest for row in rows}
+
+
+def _ended_since(valid: dict[str, str], aside: str | None) -> list[str]:
+    """A restore must not bring back a token that the replaced site had revoked."""
+    if valid and aside and (path := Path(aside, DATABASE)).exists():
+        with suppress(StorageError), closing(Database(path)) as replaced:
+            still = _valid_tokens(replaced)
+            with replaced.reading() as connection:
+                known = set(connection.scalars(select(schema.tokens.c.name)))
+            return [name for name in valid if name in known and still.get(name) != valid[name]]
+    return []
+
+
+@contextmanager
+def _unused(home: Path) -> Iterator[None]:
+    """SQLite keeps a lock on a database for as long as any process has it open."""
+    with ExitStack() as stack:
+        with suppress(FileNotFoundError):
+            try:
+                fcntl.lockf(
+                    stack.enter_context((home / DATABASE).open("r+b")),
+                    fcntl.LOCK_EX | fcntl.LOCK_NB,
+                )
+            except BlockingIOError as error:
+                raise InsituError(
+                    f"The site in {home} is in use, by its daemon or by another command.",
+                    "Stop that first (`systemctl stop insitu`), or restore to another --home.",
+                ) from error
+        yield
+
+
+@contextmanager
+def _staging(home: Path) -> Iterator[Path]:
+    """Inside the site, which may be a disk of its own, so that renaming is enough."""
+    is_new = not home.exists()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with scratch_folder(home, RESTORING) as staged:
+            yield staged
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                home.rmdir()
+        raise
+
+
+def _give_to_owner(home: Path, folder: Path) -> None:
+    if os.geteuid() == 0:
+        os.chown(folder, home.stat().st_uid, home.stat().st_gid, follow_symlinks=False)
+
+
+def _unpack(backup: Backup, home: Path, staged: Path, progress: Progress) -> None:
+    _give_to_owner(home, staged)
+    members = backup.manifest.members
+    with Site(staged) as site:
+        for folder in FOLDERS:
+            (staged / folder).mkdir(mode=0o700)
+            site.adopt(staged / folder)
+        for done, member in enumerate(members):
+            progress("Verifying the backup", done, len(members))
+            with site.writer(staged / member.name) as target:
+                backup.unpack(member, target)
+
+
+def _prove(staged: Path) -> tuple[int, bool]:
+    """The active model, and whether the log is intact."""
+    try:
+        with Site.open(staged) as site, site.database.reading() as connection:
+            check_database(connection)
+            for file in stored_files(site, connection):
+                if file.fault and file.in_use:
+                    raise file.fault
+            return models.active_number(connection), verify_log(connection).intact
+    except InsituError as error:
+        raise InsituError(
+            f"The backup does not hold a usable site. {error.cause.replace(f'{staged}/', '')}",
+            "If a newer insitu made it, upgrade insitu; else use another. Nothing was changed.",
+        ) from error
+
+
+def _swap(staged: Path, home: Path) -> str | None:
+    aside = None
+    if old := [part for part in _PARTS if os.path.lexists(home / part)]:
+        prefix = f"{SET_ASIDE}{datetime.now(UTC):%Y%m%dT%H%M%SZ}-"
+        aside = tempfile.mkdtemp(prefix=prefix, dir=home)
+        _give_to_owner(home, Path(aside))
+        for part in old:
+            (home / part).rename(Path(aside, part))
+        sync_directory(Path(aside))
+    home.chmod(0o700)
+    for part in reversed(_PARTS):
+        if (staged / part).exists():
+            sync_directory(home)
+            (staged / part).rename(home / part)
+    sync_directory(home)
+    return aside

@@ -1,0 +1,103 @@
+"""Who may ask the API for what, how much they may send, and how they are refused."""
+
+from typing import Annotated
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agent.daemon import tokens
+from agent.daemon.callers import Caller, Role
+from agent.daemon.events import as_text
+from agent.daemon.service import Service
+from agent.daemon.spool import NoRoomError
+from agent.store.database import StorageError
+from vendor_kit.common.errors import InsituError
+
+_JSON_BYTES = 64 << 10
+_SEE_DESCRIPTION = "/openapi.json describes the requests."
+_Token = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+class RefusedError(HTTPException):
+    def __init__(self, status: int, cause: str, remedy: str) -> None:
+        super().__init__(status, cause, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+        self.remedy = remedy
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def with_role(request: Request, token: _Token) -> Caller:
+    """A token counts on the Unix socket too, and alone, so that a proxy can pass one on."""
+    service = service_of(request)
+    caller: Caller | None = request.state.caller
+    if "authorization" in request.headers:
+        caller = tokens.holder(service.site.database, token.credentials) if token else None
+    if caller and caller.role:
+        return caller
+    service.metrics.refused("api", "denied")
+    if caller:
+        raise RefusedError(403, f"{caller.name} has no role here.", service.groups.remedy)
+    raise RefusedError(
+        401,
+        "The token is missing, unknown or revoked.",
+        "Send `Authorization: Bearer TOKEN`; an admin makes one with `insitu token create`.",
+    )
+
+
+Anyone = Annotated[Caller, Depends(with_role)]
+
+
+async def _analyst(caller: Anyone) -> Caller:
+    if caller.role != Role.ANALYST:
+        raise RefusedError(403, f"{caller.name} is a scanner.", "This takes the analyst role.")
+    return caller
+
+
+Analyst = Annotated[Caller, Depends(_analyst)]
+
+
+def limit_body(app: ASGIApp, scan_bytes: int) -> ASGIApp:
+    async def limited(scope: Scope, receive: Receive, send: Send) -> None:
+        most = scan_bytes if scope["path"] == "/v1/scan" else _JSON_BYTES
+        declared = int(dict(scope["headers"]).get(b"content-length", 0))
+        received = 0
+
+        async def receiving() -> Message:
+            nonlocal received
+            if declared <= most:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= most:
+                    return message
+            raise RefusedError(413, f"The body is over {most:,} bytes.", "Send a smaller one.")
+
+        await app(scope, receiving, send)
+
+    return limited
+
+
+def explain_failures(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, InsituError, ClientDisconnect):
+        app.add_exception_handler(kind, _explained)
+
+
+async def _explained(_: Request, error: Exception) -> JSONResponse:
+    status, cause, remedy, headers = 400, "The request is cut short.", _SEE_DESCRIPTION, None
+    if isinstance(error, HTTPException):
+        status, cause, headers = error.status_code, error.detail, error.headers
+        remedy = error.remedy if isinstance(error, RefusedError) else remedy
+    elif isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors())
+        status, cause = 422, "; ".join(faults)
+    elif isinstance(error, InsituError):
+        status = 503 if isinstance(error, StorageError | NoRoomError) else 409
+        cause, remedy = error.cause, error.remedy
+    return JSONResponse({"error": as_text(cause), "remedy": remedy}, status, headers)

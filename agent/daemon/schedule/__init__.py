@@ -1,0 +1,1 @@
+"""Recurring jobs: retraining, expiry and the drift alarm."""

@@ -1,0 +1,68 @@
+"""When a retrain is due. `reason` decides; `read_facts` gathers what it needs."""
+
+import hashlib
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from agent.reports import model_list
+from agent.retraining.attempts import RetrainState
+from agent.retraining.promotion import retracted_corrections
+from agent.store import corrections, models
+from agent.store.schema import retrains
+from agent.store.settings import ScheduleSettings
+
+_DAY = 86400
+
+
+@dataclass(frozen=True)
+class Facts:
+    inputs: str  # a digest of the kit and of the corrections that can be trained on
+    has_news: bool  # the latest candidate was made from other inputs, or there is none
+    new_corrections: int
+    latest_model_at: float
+    last_ended_at: float  # of the last retrain that finished or failed
+    last_started_at: float
+    paused: bool
+    awaiting_approval: int
+
+
+def can_learn(facts: Facts, tried_inputs: str | None) -> bool:
+    """The same inputs would give the same model, and cost a use of the holdout."""
+    return facts.has_news and facts.inputs != tried_inputs and not facts.paused
+
+
+def reason(facts: Facts, settings: ScheduleSettings, drifting: bool, now: float) -> str | None:
+    """The trigger that holds now, cron apart."""
+    if now < facts.last_ended_at + settings.rest_hours * 3600:
+        return None
+    if 0 < settings.after_corrections <= facts.new_corrections:
+        return "corrections"
+    if 0 < settings.max_age_days * _DAY <= now - facts.latest_model_at:
+        return "age"
+    return "drift" if settings.on_drift and drifting else None
+
+
+def read_facts(connection: Connection) -> Facts:
+    latest = models.entries(connection)[-1]
+    digest = hashlib.sha256(b"%d" % latest.kit_id)
+    for row in connection.execute(corrections.trainable()):
+        digest.update(f" {row.sha256} {row.label}".encode())
+    new = corrections.count_trainable(connection, unmet_by=latest.number)
+    has_rows = models.detail(connection, latest.number, "conformal") is not None
+    changed = latest.is_base or new or retracted_corrections(connection, latest.number)
+    newest = select(retrains.c.started_at).order_by(retrains.c.id.desc()).limit(1)
+    ended = newest.with_only_columns(retrains.c.ended_at).where(
+        retrains.c.state.in_([RetrainState.FINISHED, RetrainState.FAILED])
+    )
+    states = [model.state for model in model_list.summaries(connection)]
+    return Facts(
+        inputs=digest.hexdigest(),
+        has_news=has_rows and bool(changed),
+        new_corrections=new,
+        latest_model_at=latest.created_at,
+        last_ended_at=connection.scalar(ended) or 0,
+        last_started_at=connection.scalar(newest) or 0,
+        paused=model_list.failures_in_a_row(connection) >= model_list.FAILURES_THAT_PAUSE,
+        awaiting_approval=states.count("awaiting approval"),
+    )

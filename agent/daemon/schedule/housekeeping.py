@@ -1,0 +1,119 @@
+"""The daemon's recurring jobs."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from agent.daemon.schedule.retention import Expiry, used_bytes
+from agent.daemon.schedule.retrainer import Retrainer
+from agent.daemon.service import Service
+from agent.reports.drift import drift_state
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import write_atomically
+from vendor_kit.monitoring.alarm import State
+
+_DRIFT_SECONDS = 3600
+_RETRY_SECONDS = 5
+_MOST_BUSY_SHARE = 0.1
+_ALARMING_LOG_BYTES = 256 << 20
+_OVER_CAP = (
+    "The database is over retention.max_mib, and all that is left is corrections and their"
+    " files, which never expire. Raise the setting."
+)
+
+
+class _Jobs:
+    """Each returns a problem for health, or None."""
+
+    def __init__(self, service: Service, retrainer: Retrainer) -> None:
+        self._service = service
+        self._site = service.site
+        self._retrainer = retrainer
+        self._drift_of: tuple[int, float] | None = None
+        self._next_tick = 0.0
+
+    @property
+    def _expiry(self) -> Expiry:
+        return Expiry(self._site.database, self._site.settings.retention, self._service.stopping)
+
+    def retraining(self) -> None:
+        """After each change it reads every correction, so at a large site it runs less often."""
+        if (started := time.monotonic()) >= self._next_tick:
+            self._retrainer.tick()
+            self._next_tick = started + min((time.monotonic() - started) / _MOST_BUSY_SHARE, 60)
+
+    def write_ahead_log(self) -> str | None:
+        database = self._site.database
+        if database.trim_log() or database.log_bytes() < _ALARMING_LOG_BYTES:
+            return None
+        return (
+            f"{database.path}-wal keeps growing, since a program has long been reading the"
+            " database. End that program; `fuser` lists those that have the file open."
+        )
+
+    def age(self) -> None:
+        self._expiry.by_age(time.time())
+
+    def size(self) -> str | None:
+        fits = self._expiry.by_size()
+        with self._site.database.reading() as connection:
+            self._service.metrics.gauges["database_bytes"].set(used_bytes(connection))
+        return None if fits or self._service.stopping.is_set() else _OVER_CAP
+
+    def drift(self) -> None:
+        """Hourly, and as soon as another model serves, so that an old alarm does not linger."""
+        wanted = (self._service.scanner.serving.judge.number, time.time() // _DRIFT_SECONDS)
+        if wanted == self._drift_of:
+            return
+        with self._site.database.reading() as connection:
+            self._retrainer.drifting = drift_state(connection) is State.ALARM
+        self._drift_of = wanted
+        self._service.metrics.gauges["drift_alarm"].set(self._retrainer.drifting)
+
+    def metrics(self) -> None:
+        if name := self._site.settings.output.metrics_file:
+            path = self._site.home / name
+            write_atomically(path, self._service.metrics.text())
+            path.chmod(0o644)  # for the exporter, whatever the umask
+
+
+@contextmanager
+def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
+    due: dict[str, float] = {}
+
+    def run(name: str, job: Callable[[], str | None], seconds: float) -> None:
+        """A job that failed is tried again soon, so that health clears with the fault."""
+        if time.monotonic() < due.get(name, 0):
+            return
+        try:
+            service.set_problem(name, job())
+            due[name] = time.monotonic() + seconds - _RETRY_SECONDS
+        except (InsituError, OSError) as error:
+            service.set_problem(name, f"The daemon's {name} failed: {error}")
+
+    jobs = _Jobs(service, retrainer)
+    every: dict[str, tuple[Callable[[], str | None], float]] = {
+        "retraining schedule": (jobs.retraining, 1),
+        "write-ahead log": (jobs.write_ahead_log, 2),
+        "metrics file": (jobs.metrics, 15),
+        "expiry by size": (jobs.size, 60),
+        "drift check": (jobs.drift, 2),
+        "expiry by age": (jobs.age, 3600),
+    }
+    scheduler = BackgroundScheduler(
+        timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
+    )
+    now = datetime.now(UTC)
+    for name, (job, seconds) in every.items():
+        pause = min(seconds, _RETRY_SECONDS)
+        scheduler.add_job(run, "interval", [name, job, seconds], seconds=pause, next_run_time=now)
+    scheduler.start()
+    try:
+        yield
+    finally:
+        service.stopping.set()
+        scheduler.shutdown()
+        retrainer.stop()

@@ -1,0 +1,136 @@
+"""Expire scan records by age and by the database's size.
+
+A file that a correction or a model names keeps its record, its vector and its latest scan.
+The scores of the active model's first weeks outlive their files, since drift is compared with them.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, exists, func, select, true, tuple_
+
+from agent.store import models
+from agent.store.corrections import among
+from agent.store.database import Database
+from agent.store.schema import corrections, files, model_rows, scans, vectors
+from agent.store.settings import RetentionSettings
+from vendor_kit.monitoring.alarm import BASELINE_WEEKS
+
+_DAY = 86400
+_BATCH = 2000  # rows in a transaction, so that a correction never waits long
+_PAUSE_SECONDS = 0.01  # between transactions, which lets other writers in
+_READER_SECONDS = 0.2
+_PAGES_AT_ONCE = 2000
+
+_NAMED = exists().where(corrections.c.sha256 == files.c.sha256).correlate(files) | exists().where(
+    model_rows.c.sha256 == files.c.sha256
+).correlate(files)
+_ITS_FILE = files.c.id == scans.c.file_id
+_LATER = scans.alias()
+_SPARE_SCAN = exists().where(
+    _LATER.c.file_id == scans.c.file_id, _LATER.c.id > scans.c.id
+) | ~exists().where(_ITS_FILE, _NAMED)
+_SPARE_VECTOR = ~exists().where(files.c.vector_id == vectors.c.id) & ~exists().where(
+    model_rows.c.vector_id == vectors.c.id
+)
+
+
+def used_bytes(connection: Connection) -> int:
+    pages, free, size = (
+        _pragma(connection, n) for n in ("page_count", "freelist_count", "page_size")
+    )
+    return (pages - free) * size
+
+
+def _pragma(connection: Connection, name: str) -> int:
+    return int(connection.exec_driver_sql(f"PRAGMA {name}").scalar_one())
+
+
+@dataclass(frozen=True)
+class Expiry:
+    database: Database
+    settings: RetentionSettings
+    stopping: threading.Event
+
+    def by_age(self, now: float) -> None:
+        cutoff = now - self.settings.days * _DAY
+        # A row of a recorded table has the date that it was seen, but is kept from when it came.
+        is_old = (scans.c.at < cutoff) & ~exists().where(_ITS_FILE, files.c.first_seen >= cutoff)
+        for steps in (
+            self._drop(files.c.last_seen, ~_NAMED & (files.c.last_seen < cutoff)),
+            self._drop(scans.c.at, self._past_baseline() & is_old & _SPARE_SCAN),
+            self._drop(vectors.c.id, _SPARE_VECTOR),  # a new extractor leaves the old ones behind
+        ):
+            for _ in steps:
+                pass
+        self._shrink()
+
+    def by_size(self) -> bool:
+        """Whether the database now fits."""
+        if not self._fits():
+            any(self._fits() for _ in self._oldest_first())
+            self._shrink()
+        return self._fits()
+
+    def _oldest_first(self) -> Iterator[float]:
+        """Each step frees a little."""
+        done = -math.inf
+        for reached in self._drop(scans.c.at, self._past_baseline() & _SPARE_SCAN):
+            yield reached
+            meanwhile = files.c.last_seen.between(done, reached)
+            yield from self._drop(files.c.last_seen, ~_NAMED & meanwhile)
+            done = reached
+        yield from self._drop(files.c.last_seen, ~_NAMED)
+        yield from self._drop(scans.c.at, _SPARE_SCAN)
+
+    def _pause(self) -> bool:
+        """Wait for other writers, and for long readers to let the log be emptied. False to stop."""
+        pause = _PAUSE_SECONDS
+        while not self.stopping.wait(pause):
+            if self.database.trim_log(wait=False):
+                return True
+            pause = _READER_SECONDS
+        return False
+
+    def _fits(self) -> bool:
+        with self.database.reading() as connection:
+            return used_bytes(connection) <= self.settings.max_mib << 20
+
+    def _past_baseline(self) -> ColumnElement[bool]:
+        with self.database.reading() as connection:
+            active = models.active_number(connection)
+            first = connection.scalar(select(func.min(scans.c.at)).where(scans.c.model == active))
+        return (scans.c.model != active) | (scans.c.at > (first or 0) + BASELINE_WEEKS * 7 * _DAY)
+
+    def _drop(self, order: Column[Any], chosen: ColumnElement[bool]) -> Iterator[float]:
+        """Delete in this column's order, a batch at each step, and yield how far it has come."""
+        table = order.table
+        further: ColumnElement[bool] = true()
+        batch = select(order, table.c.id).order_by(order, table.c.id).limit(_BATCH)
+        while self._pause():
+            with self.database.reading() as connection:
+                rows = connection.execute(batch.where(further, chosen)).all()
+            if not rows:
+                return
+            # Chosen once more, since a correction or a scan may have come meanwhile.
+            dropping = table.delete().where(among(table.c.id, (row[1] for row in rows)), chosen)
+            with self.database.writing(durable=False) as connection:
+                if table is files:
+                    left = connection.scalars(dropping.returning(files.c.vector_id)).all()
+                    dropping = vectors.delete().where(among(vectors.c.id, left), _SPARE_VECTOR)
+                connection.execute(dropping)
+            further = tuple_(order, table.c.id) > tuple(rows[-1])
+            yield rows[-1][0]
+
+    def _shrink(self) -> None:
+        """Give free pages back to the disk."""
+        while self._pause():
+            with self.database.writing(durable=False) as connection:
+                free = _pragma(connection, "freelist_count")
+                for _ in range(min(free, _PAGES_AT_ONCE)):  # the driver takes one step a call
+                    connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
+                if _pragma(connection, "freelist_count") in (0, free):
+                    return

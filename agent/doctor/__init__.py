@@ -1,0 +1,1 @@
+"""Health checks of the host and the site."""

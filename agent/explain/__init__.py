@@ -1,0 +1,1 @@
+"""Why a file scores as it does, and which files to review next."""

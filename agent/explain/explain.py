@@ -1,0 +1,214 @@
+"""Why a model scores a file as it does."""
+
+import heapq
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from types import ModuleType
+
+import numpy as np
+from sqlalchemy import Connection
+
+from agent.explain.similarity import batches, likeness_space
+from agent.explain.subject import Subject
+from agent.explain.words import group_of, in_words
+from agent.scanning.judge import Judge
+from agent.scanning.verdict import Verdict, final
+from agent.store import corrections, files, models
+from agent.store.corrections import State
+from agent.store.site import Site
+from vendor_kit.common.arrays import Floats, Vectors
+from vendor_kit.model.forests import Model
+from vendor_kit.model.similarity import NEAR_DUPLICATE
+from vendor_kit.tables.words import LABEL_NAMES
+
+_SIMILAR = 5
+_MOST_NAMED = 20
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class Reason:
+    column: str
+    value: float
+    words: str
+    contribution: float  # in log-odds; above 0 is towards malicious
+    behind: list[str]  # the imports, sections, exports or strings that feed the column
+
+
+@dataclass(frozen=True)
+class Difference:
+    column: str
+    words: str
+    behind: list[str]
+    in_base: float
+    in_model: float
+
+
+@dataclass(frozen=True)
+class BaseView:
+    model: int
+    verdict: str
+    score: float
+    threshold: float
+    differences: list[Difference]
+
+
+@dataclass(frozen=True)
+class Said:
+    label: str
+    author: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Similar:
+    sha256: str
+    label: str
+    distance: float  # two unrelated files lie about 1 apart
+    near_duplicate: bool
+    path: str | None
+    corrections: list[Said]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`margin` is `start`, plus the reasons' contributions, plus `rest`."""
+
+    verdict: Verdict
+    model_verdict: str
+    corrections: list[Said]
+    traced: bool  # the file was at hand
+    start: float
+    margin: float
+    threshold_margin: float
+    reasons: list[Reason]
+    rest: float
+    groups: dict[str, float]
+    base: BaseView | None  # None if the model is a base
+    similar: list[Similar]
+
+
+def _lightgbm() -> ModuleType:
+    """Loaded without scikit-learn, which is of no use here and would take a third of the time."""
+    hidden = sys.modules.setdefault("sklearn", None) is None  # type: ignore[arg-type]
+    try:
+        import lightgbm
+    finally:
+        if hidden:
+            del sys.modules["sklearn"]
+    return lightgbm
+
+
+def contributions(model: Model, vector: Vectors) -> tuple[float, Floats]:
+    """The margin of an average row, and LightGBM's share for each column of what this one adds."""
+    lightgbm = _lightgbm()
+    deciding = model.forests[int(model.forest_margins(vector[None]).argmax())]
+    shares = np.sum(
+        [
+            lightgbm.Booster(model_str=booster.text).predict(
+                vector[None], pred_contrib=True, num_threads=1
+            )[0]
+            for booster in deciding.boosters
+        ],
+        axis=0,
+    )
+    return float(shares[-1] + deciding.offset), shares[:-1]
+
+
+def explain(
+    site: Site, connection: Connection, judge: Judge, subject: Subject, top: int
+) -> Explanation:
+    model = judge.model
+    own, _ = judge.verdict(subject.sha256, subject.vector)
+    own = replace(own, path=subject.path, cut=subject.cut)
+    start, shares = contributions(model, subject.vector)
+    reasons = [_reason(model, subject, shares, place) for place in _largest(shares, top)]
+    groups: dict[str, float] = defaultdict(float)
+    for place in np.flatnonzero(shares):
+        groups[group_of(model.columns[place])] += float(shares[place])
+    return Explanation(
+        verdict=final(own, corrections.standing_labels(connection, subject.sha256)),
+        model_verdict=own.verdict,
+        corrections=_said(connection, subject.sha256),
+        traced=subject.behind is not None,
+        start=start,
+        margin=float(model.margins(subject.vector[None])[0]),
+        threshold_margin=model.raw_threshold,
+        reasons=reasons,
+        rest=float(shares.sum()) - sum(reason.contribution for reason in reasons),
+        groups=dict(sorted(groups.items(), key=lambda group: -abs(group[1]))),
+        base=_base_view(site, connection, judge, subject, shares, top),
+        similar=_similar(site, connection, judge, subject),
+    )
+
+
+def _largest(values: Floats, count: int) -> list[int]:
+    order = np.argsort(-np.abs(values), kind="stable")[:count]
+    return [int(place) for place in order if values[place]]
+
+
+def _reason(model: Model, subject: Subject, shares: Floats, place: int) -> Reason:
+    column, value = model.columns[place], float(subject.vector[place])
+    named = (subject.behind or {}).get(column, [])[:_MOST_NAMED]
+    behind = [name[:_LONGEST_NAME] for name in named]
+    return Reason(column, value, in_words(column, value), float(shares[place]), behind)
+
+
+def _base_view(
+    site: Site, connection: Connection, judge: Judge, subject: Subject, shares: Floats, top: int
+) -> BaseView | None:
+    kit_id = models.entry(connection, judge.number).kit_id
+    number = next(m.number for m in models.entries(connection) if m.is_base and m.kit_id == kit_id)
+    if number == judge.number:
+        return None
+    base = Judge.load(site, connection, number)
+    scored = base.score(subject.vector[None])
+    _, theirs = contributions(base.model, subject.vector)
+    differences = []
+    for place in _largest(shares - theirs, top):
+        ours = _reason(judge.model, subject, shares, place)
+        in_base = float(theirs[place])
+        differences.append(
+            Difference(ours.column, ours.words, ours.behind, in_base, ours.contribution)
+        )
+    verdict = LABEL_NAMES[int(scored.malicious[0])]
+    return BaseView(number, verdict, float(scored.scores[0]), base.model.threshold, differences)
+
+
+def _said(connection: Connection, sha256: str) -> list[Said]:
+    standing = corrections.matching(connection, [State.STANDING], names=[sha256])
+    return [Said(LABEL_NAMES[said.label], said.author, said.note) for said in standing]
+
+
+def _similar(site: Site, connection: Connection, judge: Judge, subject: Subject) -> list[Similar]:
+    corrected = connection.execute(corrections.trainable()).all()
+    others = [row for row in corrected if row.sha256 != subject.sha256]
+    if not others or not (space := likeness_space(site, connection, judge)):
+        return []
+    own = space.sketch(subject.vector[None])
+    nearest = heapq.nsmallest(
+        _SIMILAR,
+        (
+            candidate
+            for batch in batches(connection, others, judge.model.columns)
+            for candidate in zip(
+                ((space.sketch(batch.vectors) - own) ** 2).sum(axis=1).tolist(),
+                batch.names,
+                batch.labels.tolist(),
+                strict=True,
+            )
+        ),
+    )
+    paths = files.last_paths(connection, [name for _, name, _ in nearest])
+    return [
+        Similar(
+            sha256=name,
+            label=LABEL_NAMES[label],
+            distance=distance,
+            near_duplicate=distance <= NEAR_DUPLICATE,
+            path=path.decode(errors="backslashreplace") if (path := paths[name]) else None,
+            corrections=_said(connection, name),
+        )
+        for distance, name, label in nearest
+    ]

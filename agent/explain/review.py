@@ -1,0 +1,126 @@
+"""The recent files most worth an analyst's label."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import numpy as np
+from sqlalchemy import Connection, Row, select
+
+from agent.retraining.inputs import installed_kit, local_rows, recent_files, rows_of_model
+from agent.scanning.judge import Judge
+from agent.store import corrections, kits, models
+from agent.store.schema import files
+from agent.store.site import Site
+from vendor_kit.common.arrays import Vectors
+from vendor_kit.common.records import Record
+from vendor_kit.model.rows import batch_rows
+from vendor_kit.model.scoring import sigmoid
+from vendor_kit.model.similarity import Space
+from vendor_kit.monitoring.review import Pick, review_order
+from vendor_kit.training.material import LocalRows
+
+MOST_FILES = 50_000
+_REFERENCE_FILES = 2000
+
+
+class ReviewItem(Record):
+    sha256: str
+    verdict: Literal["benign", "malicious"]
+    score: float
+    threshold: float
+    model: int
+    reliable: bool | None
+    cluster_size: int
+    reason: str
+    last_seen: datetime
+    path: str | None
+
+
+def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewItem]:
+    """Best first. Files are scored anew, since another model may have scanned them."""
+    with site.database.reading() as connection:
+        judge = Judge.load(site, connection)
+        model, columns = judge.model, judge.model.columns
+        recent = recent_files(connection, days, MOST_FILES)
+        reference = _reference(site, connection, judge, recent) if recent else None
+        if reference is None:
+            return []
+        space, vendor_rows = reference
+        names: list[str] = []
+        sketches, margins = [], []
+        for batch in _batches(connection, recent, columns):
+            names += batch.names
+            sketches.append(space.sketch(batch.vectors))
+            margins.append(model.margins(batch.vectors))
+        learnt, pending = _corrected(connection, judge, space)
+        scored = np.concatenate(margins)
+        picks = review_order(
+            np.concatenate(sketches),
+            scored,
+            model.raw_threshold,
+            count,
+            np.concatenate([space.sketch(vendor_rows), learnt]),
+            pending,
+        )
+        return [_item(connection, judge, pick, names[pick.row], scored[pick.row]) for pick in picks]
+
+
+def _batches(
+    connection: Connection, stored: Sequence[Row[*tuple[Any, ...]]], columns: Sequence[str]
+) -> Iterator[LocalRows]:
+    step = batch_rows(len(columns))
+    for start in range(0, len(stored), step):
+        yield local_rows(connection, stored[start : start + step], columns)
+
+
+def _reference(
+    site: Site, connection: Connection, judge: Judge, recent: Sequence[Row[*tuple[Any, ...]]]
+) -> tuple[Space, Vectors] | None:
+    """The gate's measure of likeness, and a sample of the vendor's rows.
+
+    For a kit without rows, the measure comes from the site's own files.
+    """
+    entry = kits.entry(connection, models.entry(connection, judge.number).kit_id)
+    with installed_kit(site, entry) as kit:
+        if kit.has_rows:
+            return kit.material.space, kit.material.reference.vectors()
+    sample = recent[:: -(-len(recent) // _REFERENCE_FILES)]
+    own = local_rows(connection, sample, judge.model.columns).vectors
+    return (Space.of(own), own[:0]) if len(own) else None
+
+
+def _corrected(connection: Connection, judge: Judge, space: Space) -> tuple[Vectors, Vectors]:
+    """Sketches of the corrections that the model was trained on, and of the rest."""
+    columns = judge.model.columns
+    met = rows_of_model(connection, judge.number)
+    trained = {(row.sha256, row.label) for row in met if not row.held_out}
+    standing = connection.execute(corrections.trainable()).all()
+
+    def sketches(learnt: bool) -> Vectors:
+        rows = [row for row in standing if ((row.sha256, row.label) in trained) == learnt]
+        parts = (batch.vectors for batch in _batches(connection, rows, columns))
+        none = np.empty((0, len(columns)), np.float32)
+        return np.concatenate([space.sketch(none), *map(space.sketch, parts)])
+
+    return sketches(learnt=True), sketches(learnt=False)
+
+
+def _item(
+    connection: Connection, judge: Judge, pick: Pick, sha256: str, margin: float
+) -> ReviewItem:
+    where = select(files.c.path, files.c.last_seen).where(files.c.sha256 == sha256)
+    path, last_seen = connection.execute(where).one()
+    margins = np.array([margin])
+    return ReviewItem(
+        sha256=sha256,
+        verdict="malicious" if judge.model.verdicts(margins)[0] else "benign",
+        score=sigmoid(margins)[0],
+        threshold=judge.model.threshold,
+        model=judge.number,
+        reliable=bool(judge.conformal.assess(margins).reliable[0]) if judge.conformal else None,
+        cluster_size=pick.cluster_size,
+        reason=pick.reason,
+        last_seen=datetime.fromtimestamp(int(last_seen), UTC),
+        path=path.decode(errors="backslashreplace") if path else None,
+    )

@@ -1,1 +1,0 @@
-"""What a site can tell its people: status, drift, review and explanations."""

@@ -1,0 +1,1 @@
+"""Starting a site from a kit, and giving it a newer one."""

@@ -1,0 +1,119 @@
+"""Start a site from a kit."""
+
+import json
+import time
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from sqlalchemy import Connection
+
+from agent.scanning.workers import extractor_pool
+from agent.store import audit, models
+from agent.store.models import ModelEntry
+from agent.store.schema import kits
+from agent.store.settings import SETTINGS, ScanSettings
+from agent.store.site import DATABASE, FOLDERS, Site
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import sync_directory
+from vendor_kit.features.columns import EXTRACTOR_VERSION
+from vendor_kit.kit.keys import fingerprint, private_pem
+from vendor_kit.kit.kit_file import Kit, open_kit
+from vendor_kit.monitoring.conformal import Conformal
+
+SET_ASIDE = "replaced-"  # begins the name of a folder with the site that a restore replaced
+_UNFINISHED = "unfinished.db"
+
+
+def check_host(kit: Kit, settings: ScanSettings) -> None:
+    """Refuse a kit unless this host computes its probes as the vendor's did."""
+    if kit.manifest.extractor_version not in (None, EXTRACTOR_VERSION):
+        raise InsituError(
+            f"The kit needs extractor version {kit.manifest.extractor_version}; this insitu has"
+            f" {EXTRACTOR_VERSION}.",
+            "Install the insitu release that the vendor names for this kit.",
+        )
+    with extractor_pool(settings, 1) as pool:
+        kit.probes.check(kit.base, pool.extract)
+
+
+def base_conformal(kit: Kit) -> Conformal | None:
+    if not kit.has_rows:
+        return None
+    material = kit.material
+    margins, labels = material.base_calibration_margins, material.calibration.labels
+    return Conformal.fit(margins, labels, kit.base.raw_threshold)
+
+
+def store_kit(site: Site, kit: Kit) -> None:
+    with site.writer(site.kit_path(kit.digest)) as stream:
+        kit.copy_to(stream)
+
+
+def register_kit(
+    site: Site, connection: Connection, kit: Kit, conformal: Conformal | None, actor: str
+) -> ModelEntry:
+    """Make a stored kit the current one. Its base takes the next number, and is not activated."""
+    manifest = kit.manifest
+    about = {"digest": kit.digest, "lineage": manifest.lineage, "version": manifest.version}
+    row = kits.insert().values(
+        signer=kit.signer,
+        extractor_version=manifest.extractor_version,
+        installed_at=time.time(),
+        **about,
+    )
+    kit_id = connection.execute(row).lastrowid
+    base = models.add(site, connection, kit.base, conformal, actor, kit_id=kit_id)
+    about |= {"signer": fingerprint(kit.signer), "base": base.number, "base_digest": base.digest}
+    audit.append(connection, actor, "kit", **about)
+    return base
+
+
+def require_own_folder(home: Path) -> None:
+    ours = (*FOLDERS, SETTINGS, _UNFINISHED, SET_ASIDE, "lost+found", ".")
+    if home.exists() and any(not path.name.startswith(ours) for path in home.iterdir()):
+        raise InsituError(
+            f"{home} holds other files, and a site needs a private folder of its own.",
+            "Give a new or empty folder as --home.",
+        )
+
+
+def create_site(home: Path, kit_path: Path, trusted: bytes, name: str | None, actor: str) -> None:
+    """Nothing is written until the kit is proved, and no site exists until all is written."""
+    if (home / DATABASE).exists():
+        raise InsituError(
+            f"{home} already holds a site.",
+            "Use `insitu kit install` to upgrade its kit, or give another --home.",
+        )
+    require_own_folder(home)
+    with open_kit(kit_path, trusted) as kit, Site(home, _UNFINISHED) as site:
+        check_host(kit, site.settings.scan)
+        conformal = base_conformal(kit)
+        _lay_out(site, name)
+        store_kit(site, kit)
+        site.database.migrate()
+        with site.database.writing() as connection:
+            base = register_kit(site, connection, kit, conformal, actor)
+            models.activate(connection, base.number, None, actor)
+    (home / _UNFINISHED).rename(home / DATABASE)
+    sync_directory(home)
+
+
+def _lay_out(site: Site, name: str | None) -> None:
+    site.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    site.home.chmod(0o700)
+    for folder in FOLDERS:
+        (site.home / folder).mkdir(mode=0o700, exist_ok=True)
+        site.adopt(site.home / folder)
+    for leftover in site.home.glob(f"{_UNFINISHED}*"):
+        leftover.unlink()
+    site.write(site.database.path, b"")
+    if not site.identity_path.exists():
+        site.write(site.identity_path, private_pem(Ed25519PrivateKey.generate()))
+    if site.epoch < 0:
+        site.draw_secret()
+    if not (site.home / SETTINGS).exists():
+        text = "# configs/site.toml describes every setting.\n"
+        text += f"name = {json.dumps(name, ensure_ascii=False)}\n" if name else ""
+        site.write(site.home / SETTINGS, text.encode())
+    elif name and name != site.settings.name:
+        raise InsituError(f"{site.home / SETTINGS} exists.", "Set the name there, not with --name.")

@@ -1,0 +1,157 @@
+"""Give a site a newer kit, or a whole copy of one that it has."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import Connection, func, select
+
+from agent.kits import install
+from agent.retraining.attempts import retrain_lock
+from agent.retraining.inputs import installed_kit
+from agent.store import audit, corrections, kits, models, schema
+from agent.store.kits import KitEntry
+from agent.store.site import Site
+from agent.store.vectors import load
+from vendor_kit.common.errors import InsituError
+from vendor_kit.kit.envelope import KitRefusedError
+from vendor_kit.kit.keys import fingerprint
+from vendor_kit.kit.kit_file import Kit, open_kit, read_manifest
+from vendor_kit.kit.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Installed:
+    outcome: Literal["upgraded", "repaired"]
+    version: int
+    signer: str
+    new_signer: bool
+    has_rows: bool  # without them there is no retraining
+    base: int
+    active: int
+    corrections: int  # that can be trained on
+    unusable_corrections: int  # of those, with vectors that lack this kit's columns
+
+
+def refusal(current: KitEntry, offered: Manifest) -> InsituError | None:
+    """Why a kit with a trusted signature may not follow the current one, if so."""
+    if offered.lineage != current.lineage:
+        return KitRefusedError(
+            f"The kit is of lineage {offered.lineage}, and this site's is {current.lineage}.",
+            "Ask the vendor for a kit of this site's lineage, or start another site with it.",
+        )
+    if offered.version <= current.version:
+        return KitRefusedError(
+            f"The kit has version {offered.version}, and this site already has {current.version}.",
+            "Only a newer kit is installed. To go back to an earlier model, use `insitu rollback`.",
+        )
+    # An upgrade cannot be undone, and one key may sign kits for several products.
+    if offered.extractor_version is None and current.extractor_version is not None:
+        return KitRefusedError(
+            "The kit is for vectors only, and this site scans files.",
+            "Ask the vendor for a kit that scans files, or start another site with this one.",
+        )
+    return None
+
+
+def installed_kits(connection: Connection) -> list[KitEntry]:
+    """Oldest first."""
+    return [KitEntry(*row) for row in connection.execute(select(schema.kits).order_by("id"))]
+
+
+def install_kit(site: Site, path: Path, actor: str) -> Installed:
+    """Every refusal comes before the first write. The active model is left as it is."""
+    with site.database.reading() as connection:
+        held = installed_kits(connection)
+    if (entry := _same_version(path, held)) and not _is_whole(site, entry):
+        with open_kit(path, entry.signer) as kit:
+            if kit.digest == entry.digest:
+                return _repair(site, entry, kit, actor)
+    current = held[-1]
+    if error := refusal(current, _trusted_manifest(path, held)):
+        raise error
+    with open_kit(path, current.signer) as kit:
+        install.check_host(kit, site.settings.scan)
+        conformal = install.base_conformal(kit)
+        with retrain_lock(site):
+            # Again, since the file or the site may have changed meanwhile.
+            with site.database.reading() as connection:
+                if kits.current(connection) != current:
+                    raise InsituError("Another kit was installed meanwhile.", "Try again.")
+            if error := refusal(current, kit.manifest):
+                raise error
+            install.store_kit(site, kit)
+            with site.database.writing() as connection:
+                base = install.register_kit(site, connection, kit, conformal, actor)
+        return _installed(site, "upgraded", kit, base.number, kit.signer != current.signer)
+
+
+def _trusted_manifest(path: Path, held: list[KitEntry]) -> Manifest:
+    trusted = held[-1].signer
+    try:
+        return read_manifest(path, trusted)
+    except KitRefusedError:
+        for retired in {entry.signer for entry in held} - {trusted}:
+            if _manifest_or_none(path, retired):
+                raise KitRefusedError(
+                    f"{path} rests on a key that the vendor has replaced with"
+                    f" {fingerprint(trusted)}.",
+                    "Ask the vendor for a kit signed with that key.",
+                ) from None
+        raise
+
+
+def _manifest_or_none(path: Path, signer: bytes) -> Manifest | None:
+    with suppress(KitRefusedError):
+        return read_manifest(path, signer)
+    return None
+
+
+def _same_version(path: Path, held: list[KitEntry]) -> KitEntry | None:
+    offered = {signer: _manifest_or_none(path, signer) for signer in {e.signer for e in held}}
+    for entry in held:
+        if (manifest := offered[entry.signer]) and manifest.version == entry.version:
+            return entry
+    return None
+
+
+def _is_whole(site: Site, entry: KitEntry) -> bool:
+    with suppress(InsituError, OSError), installed_kit(site, entry):
+        return True
+    return False
+
+
+def _repair(site: Site, entry: KitEntry, kit: Kit, actor: str) -> Installed:
+    install.store_kit(site, kit)
+    with site.database.writing() as connection:
+        base = next(m for m in models.entries(connection) if m.is_base and m.kit_id == entry.id)
+        audit.append(connection, actor, "kit-repair", digest=entry.digest, version=entry.version)
+    return _installed(site, "repaired", kit, base.number, False)
+
+
+def _installed(
+    site: Site, outcome: Literal["upgraded", "repaired"], kit: Kit, base: int, new_signer: bool
+) -> Installed:
+    trainable, stored = corrections.trainable().subquery(), schema.vectors
+    with site.database.reading() as connection:
+        # Vectors of one layout have the same columns, so one of them speaks for all.
+        layouts = connection.execute(
+            select(func.min(stored.c.id), func.count())
+            .join_from(trainable, stored, trainable.c.vector_id == stored.c.id)
+            .group_by(stored.c.layout_id, stored.c.extractor_version)
+        ).all()
+        _, usable = load(connection, [one for one, _ in layouts], kit.manifest.recipe.columns)
+        return Installed(
+            outcome=outcome,
+            version=kit.manifest.version,
+            signer=fingerprint(kit.signer),
+            new_signer=new_signer,
+            has_rows=kit.has_rows,
+            base=base,
+            active=models.active_number(connection),
+            corrections=sum(count for _, count in layouts),
+            unusable_corrections=sum(
+                count for (_, count), fits in zip(layouts, usable, strict=True) if not fits
+            ),
+        )

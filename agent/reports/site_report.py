@@ -1,0 +1,163 @@
+"""Gather the site's report, and write it for an admin to carry out."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from sqlalchemy import Connection, func, select
+
+from agent.reports import model_list
+from agent.retraining.inputs import installed_kit
+from agent.store import audit, audit_reading, corrections, kits, models, schema
+from agent.store.site import Site
+from agent.store.system_log import Head
+from vendor_kit.audit import report as parts
+from vendor_kit.audit.report import Count, SiteReport
+from vendor_kit.audit.sealing import seal
+from vendor_kit.common.errors import InsituError
+from vendor_kit.common.files import atomic_writer
+from vendor_kit.evaluation.sharing import Sharing
+from vendor_kit.gate.assessment import Assessment
+from vendor_kit.gate.diversity import Diversity
+from vendor_kit.gate.efficacy import Efficacy
+from vendor_kit.kit.keys import fingerprint, read_private_key
+from vendor_kit.kit.kit_file import Kit
+from vendor_kit.model.forests import Model
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    report: SiteReport
+    identity: Ed25519PrivateKey
+    recipient: bytes
+
+    @property
+    def signed_by(self) -> str:
+        return fingerprint(self.identity.public_key().public_bytes_raw())
+
+    @property
+    def sealed_to(self) -> str:
+        return fingerprint(self.recipient)
+
+
+def draft_report(site: Site, with_overlap: bool) -> Outgoing:
+    """Changes nothing."""
+    identity = _identity(site)
+    with site.database.reading() as connection:
+        entry = kits.current(connection)
+        active = models.entry(connection, models.active_number(connection))
+        model = parts.ActiveModel(
+            number=active.number,
+            is_base=active.is_base,
+            kit_version=kits.entry(connection, active.kit_id).version,
+            created=model_list.moment(active.created_at),
+        )
+        log = _log(connection, audit_reading.verify(connection).intact)
+        activity, held_out = _activity(connection, entry.id), _held_out(connection, active.number)
+    with installed_kit(site, entry) as kit:
+        report = SiteReport(
+            site=site.settings.name,
+            created=datetime.now(UTC),
+            insitu_version=version("insitu"),
+            kit=parts.InstalledKit(lineage=entry.lineage, version=entry.version, digest=kit.digest),
+            audit_log=log,
+            model=model,
+            activity=activity,
+            held_out_corrections=held_out,
+            vendor_holdout=_on_holdout(kit, models.load(site, active), with_overlap),
+        )
+        return Outgoing(report, identity, bytes.fromhex(kit.manifest.report_key))
+
+
+def write_report(site: Site, draft: Outgoing, path: Path, actor: str) -> Outgoing:
+    """The file appears only once the log names it. Returns what it holds."""
+    holdout = draft.report.vendor_holdout
+    about = {
+        "file": str(path.absolute()),
+        "model": draft.report.model.number,
+        "with_overlap": holdout is not None and holdout.wrong_rows is not None,
+    }
+    with atomic_writer(path) as stream, site.database.writing() as connection:
+        log = _log(connection, draft.report.audit_log.intact)
+        audit.append(connection, actor, "report", **about)
+        # Its own entry is the head, so no two reports have the same one, even after a restore.
+        log = log.model_copy(update={"head": str(audit.head(connection))})
+        report = draft.report.model_copy(update={"audit_log": log})
+        stream.write(seal(report.model_dump_json().encode(), draft.identity, draft.recipient))
+        stream.flush()
+    return replace(draft, report=report)
+
+
+def _on_holdout(kit: Kit, active: Model, with_overlap: bool) -> parts.OnHoldout | None:
+    """Every row counts: leaving out those that equal a correction would tell of corrections."""
+    model = active.over(kit.manifest.recipe.columns)
+    if model is None or not kit.has_rows:
+        return None
+    holdout, base_flags = kit.material.holdout, kit.material.base_holdout_flags
+    flags = holdout.flags(model)
+    errors = Efficacy.of(flags, holdout.labels)
+    shared = Diversity.of((kit.base.gains, model.gains), (base_flags, flags), holdout.labels)
+    transfers = (found.transfer(model, flags) for found in kit.evasions)
+    wrong = tuple(np.flatnonzero(flags != holdout.labels).tolist())
+    return parts.OnHoldout(
+        missed=Count.of(errors.missed),
+        false_positives=Count.of(errors.false_positives),
+        shared_with_base=Sharing.of([shared]),
+        evasions_of_base=tuple(
+            parts.Evasion(attack=t.attack, depth=t.depth, still_pass=Count.of(t.transferred))
+            for t in transfers
+        ),
+        wrong_rows=wrong if with_overlap else None,
+    )
+
+
+def _identity(site: Site) -> Ed25519PrivateKey:
+    try:
+        return read_private_key(site.identity_path, Ed25519PrivateKey, "identity.key")
+    except (InsituError, FileNotFoundError) as error:
+        raise InsituError(
+            f"{site.identity_path} is missing or damaged.", "`insitu doctor` says how to mend it."
+        ) from error
+
+
+def _log(connection: Connection, intact: bool) -> parts.AuditLog:
+    entry = schema.audit_log.c
+    reports = select(entry.number, entry.digest).where(entry.action == "report")
+    earlier = connection.execute(
+        reports.order_by(entry.number.desc()).limit(parts.MOST_EARLIER_HEADS)
+    )
+    return parts.AuditLog(
+        head=str(audit.head(connection)),
+        intact=intact,
+        heads_of_earlier_reports=tuple(str(Head(*row)) for row in earlier),
+    )
+
+
+def _activity(connection: Connection, kit_id: int) -> parts.Activity:
+    labels = Counter(row.label for row in connection.execute(corrections.trainable()))
+    candidates = model_list.holdout_uses(connection, kit_id)
+    states = [model.state for model in model_list.summaries(connection)]
+    return parts.Activity(
+        files_known=connection.execute(select(func.count()).select_from(schema.files)).scalar_one(),
+        benign_corrections=labels[0],
+        malicious_corrections=labels[1],
+        candidates_passed=Count(
+            count=sum(bool(model.passed) for model in candidates), total=len(candidates)
+        ),
+        failures_in_a_row=model_list.failures_in_a_row(connection),
+        awaiting_approval=states.count(model_list.AWAITING),
+    )
+
+
+def _held_out(connection: Connection, number: int) -> parts.HeldOutCorrections | None:
+    if not (stored := models.detail(connection, number, "assessment")):
+        return None
+    local = Assessment.model_validate_json(stored).held_out
+    return parts.HeldOutCorrections(
+        false_positives_fixed=Count.of(local.false_positives_fixed),
+        misses_fixed=Count.of(local.misses_fixed),
+    )

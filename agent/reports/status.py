@@ -1,0 +1,86 @@
+"""The site at a glance."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from agent.reports import model_list
+from agent.reports.drift import drift_state
+from agent.retraining.attempts import RetrainState, is_running
+from agent.retraining.promotion import retracted_corrections
+from agent.store import corrections, kits, schema
+from agent.store.site import Site
+from vendor_kit.monitoring.alarm import State
+
+
+@dataclass(frozen=True)
+class LastRetrain:
+    started: datetime
+    state: str
+    error: str | None
+    model: int | None
+
+
+@dataclass(frozen=True)
+class Status:
+    home: str
+    name: str
+    kit_lineage: str
+    kit_version: int
+    scans_files: bool
+    model: int
+    threshold: float
+    awaiting_approval: list[int]
+    files: int
+    corrections: dict[str, int]  # by state
+    trainable_corrections: int
+    new_corrections: int  # trainable, and not in the latest candidate
+    retracted_corrections: int  # that the active model was trained on
+    holdout_uses: int
+    failures_in_a_row: int
+    schedule_paused: bool
+    last_retrain: LastRetrain | None
+    drift: State
+    drift_alarm: bool
+
+
+def site_status(site: Site) -> Status:
+    with site.database.reading() as connection:
+        kit = kits.current(connection)
+        listed = model_list.summaries(connection)
+        active = next(model for model in listed if model.state == "active")
+        state = schema.corrections.c.state
+        by_state = connection.execute(select(state, func.count()).group_by(state))
+        drift = drift_state(connection)
+        failures = model_list.failures_in_a_row(connection)
+        return Status(
+            home=str(site.home),
+            name=site.settings.name,
+            kit_lineage=kit.lineage,
+            kit_version=kit.version,
+            scans_files=kit.extractor_version is not None,
+            model=active.model,
+            threshold=active.threshold,
+            awaiting_approval=[m.model for m in listed if m.state == model_list.AWAITING],
+            files=connection.execute(select(func.count()).select_from(schema.files)).scalar_one(),
+            corrections=dict(by_state.all()),
+            trainable_corrections=corrections.count_trainable(connection),
+            new_corrections=corrections.count_trainable(connection, unmet_by=listed[-1].model),
+            retracted_corrections=retracted_corrections(connection, active.model),
+            holdout_uses=len(model_list.holdout_uses(connection, kit.id)),
+            failures_in_a_row=failures,
+            schedule_paused=failures >= model_list.FAILURES_THAT_PAUSE,
+            last_retrain=_last_retrain(site, connection),
+            drift=drift,
+            drift_alarm=drift is State.ALARM,
+        )
+
+
+def _last_retrain(site: Site, connection: Connection) -> LastRetrain | None:
+    latest = select(schema.retrains).order_by(schema.retrains.c.id.desc()).limit(1)
+    if not (last := connection.execute(latest).first()):
+        return None
+    killed = last.state == RetrainState.RUNNING and not is_running(site)
+    state = RetrainState.INTERRUPTED if killed else last.state
+    return LastRetrain(model_list.moment(last.started_at), state, last.error, last.model)

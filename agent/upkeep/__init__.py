@@ -1,1 +1,0 @@
-"""Looking after a site: backups, restores and health checks."""

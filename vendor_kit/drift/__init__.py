@@ -1,1 +1,0 @@
-"""Conformal evaluation, the online pool, and time-aware evaluation."""

@@ -1,0 +1,1 @@
+"""A vendor's experiments: simulated sites, timelines and the online pool."""

@@ -1,0 +1,117 @@
+"""What all strategies of one seed share: the rows, the kit's split and the first model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vendor_kit.common.arrays import Floats, Indices, Labels, Vectors
+from vendor_kit.evaluation.decay import Counts, benign_weight
+from vendor_kit.evaluation.ratio import RatioSearch, fit_and_flag, rebalance
+from vendor_kit.evaluation.slots import Schedule
+from vendor_kit.kit import plan
+from vendor_kit.kit.settle import settle
+from vendor_kit.kit.split import split_rows
+from vendor_kit.model.forests import Model
+from vendor_kit.model.rows import DIGEST, Rows, batch_rows, vector_digests
+from vendor_kit.tables.stored import AnyTable, StoredVectors
+from vendor_kit.training.material import Material
+from vendor_kit.training.plain import train_plain
+from vendor_kit.training.settings import Hardening
+
+FOLDS = 5
+_MOST_CELLS_HELD = 1 << 26  # of a training window that is kept in memory
+
+
+def batches_at(vectors: Vectors | StoredVectors, rows: Indices) -> Iterator[Vectors]:
+    """Those rows' vectors, in that order, a batch at a time."""
+    step = batch_rows(vectors[rows[:0]].shape[1])
+    return (vectors[part] for part in np.split(rows, np.arange(step, len(rows), step)))
+
+
+def rows_at(vectors: Vectors | StoredVectors, labels: Labels, rows: Indices) -> Rows:
+    """Those rows, copied out only a batch at a time."""
+    batches = partial(batches_at, vectors, rows)
+    digests = np.concatenate([vector_digests(batch) for batch in batches()])
+    return Rows(vectors[rows[:0]].shape[1], labels[rows], digests, batches)
+
+
+def rows_of(table: AnyTable, rows: Indices) -> Rows:
+    return rows_at(table.vectors, table.labels, rows)
+
+
+def _masked(rows: Rows, mask: NDArray[np.uint8]) -> Rows:
+    """Doing this twice gives the rows' own digests again."""
+    masked = rows.digests.view(np.uint8).reshape(len(rows), DIGEST.itemsize) ^ mask
+    return replace(rows, digests=masked.view(DIGEST)[:, 0])
+
+
+@dataclass(frozen=True)
+class Bench:
+    table: AnyTable
+    schedule: Schedule
+    seed: int
+    settings: plan.BuildSettings
+    material: Material
+    ratio: RatioSearch | None
+
+    @classmethod
+    def prepare(
+        cls,
+        table: AnyTable,
+        schedule: Schedule,
+        seed: int,
+        fpr: float,
+        settings: plan.BuildSettings,
+        tune_ratio: bool,
+    ) -> Self:
+        """Seed 0 splits the training window as `build` would; others deal it differently."""
+        rng = np.random.default_rng(seed)
+        window, seen = rows_of(table, schedule.training), table.seen[schedule.training]
+        # The split follows the digests' order, so a mask on them changes it.
+        mask = rng.integers(256, size=DIGEST.itemsize, dtype=np.uint8) * (seed > 0)
+        window = _masked(window, mask)
+        split, ratio = split_rows(window, seen), None
+        recipe = plan.make_recipe(table.columns, split.training, fpr, settings)
+        if tune_ratio:
+            split, ratio = rebalance(recipe, split, window, seen, seed)
+        small = len(window) * window.width <= _MOST_CELLS_HELD
+        training, reserve, calibration, holdout = (
+            _masked(part.in_memory() if small else part, mask)
+            for part in (split.training, split.reserve, split.calibration, split.holdout)
+        )
+        base = train_plain(recipe, training, calibration, seed)
+        material = Material(recipe, base, training, reserve, calibration, holdout)
+        unhardened = settings.model_copy(update={"hardening": Hardening.off()})
+        return cls(table, schedule, seed, settings, settle(material, unhardened)[0], ratio)
+
+    def kit(self) -> Material:
+        """With the hardening that `build` would choose, which takes many fits to find."""
+        return settle(self.material, self.settings)[0]
+
+    @property
+    def slots(self) -> list[Indices]:
+        return [slot.rows for slot in self.schedule.slots]
+
+    def margins(self, model: Model, rows: Indices) -> Floats:
+        return np.concatenate(list(map(model.margins, batches_at(self.table.vectors, rows))))
+
+    @cached_property
+    def base_margins(self) -> list[Floats]:
+        return [self.margins(self.material.base, rows) for rows in self.slots]
+
+
+def cross_validated_f1(bench: Bench) -> float | None:
+    """The figure that would have misled: folds dealt at random across the whole period."""
+    rows = rows_of(bench.table, np.concatenate([bench.schedule.training, *bench.slots]))
+    shuffled = np.random.default_rng(bench.seed).permutation(len(rows))
+    dealt = shuffled[np.argsort(rows.labels[shuffled], kind="stable")]
+    run, flagged = fit_and_flag(bench.material.recipe, rows, bench.seed), np.empty(len(rows), bool)
+    for fold in range(FOLDS):
+        testing = dealt[fold::FOLDS]
+        flagged[testing] = run(np.delete(dealt, np.s_[fold::FOLDS]), testing)
+    weight = benign_weight(float(rows.labels.mean()), bench.schedule.malware_share)
+    return Counts.of(flagged, rows.labels, weight).f1

@@ -1,0 +1,164 @@
+"""Simulated sites. Each is trained once, by the `retrain` that real sites call."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from vendor_kit.common.arrays import Flags
+from vendor_kit.common.progress import Progress, silent
+from vendor_kit.evaluation.simulation.traffic import Traffic
+from vendor_kit.gate.checks import Gate
+from vendor_kit.model.forests import Model
+from vendor_kit.training.blend_names import Blend
+from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.keyed import keyed_digest, keyed_rng
+from vendor_kit.training.material import Material
+from vendor_kit.training.plain import train_plain
+from vendor_kit.training.retrain import SiteState, retrain
+from vendor_kit.training.settings import Hardening
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """How a group of sites retrains."""
+
+    corrections: int
+    blend: Blend = Blend.UNBALANCED_ADDITION
+    hardened: bool = True
+
+
+@dataclass(frozen=True)
+class SimulatedSite:
+    model: Model
+    gate: Gate | None  # None for a model that was not retrained
+    holdout_flags: Flags
+    local_flags: Flags  # only where unseen
+    unseen: Flags  # of the local rows
+    evasions: list[Evasions] = field(default_factory=list)  # filled when it is first attacked
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The same fields give the same results, whatever `jobs` is and whichever sections run."""
+
+    material: Material
+    base_evasions: Sequence[Evasions]
+    traffic: Traffic
+    sites: int = 10
+    seed: int = 0
+    attacked_rows: int = 400
+    jobs: int = 1
+    progress: Progress = silent
+    _trained: dict[tuple[Treatment, int], SimulatedSite] = field(default_factory=dict, init=False)
+
+    @property
+    def default(self) -> Treatment:
+        return Treatment(self.traffic.correctable)
+
+    @property
+    def unhardened(self) -> Treatment:
+        return replace(self.default, hardened=False)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return keyed_rng(self._secret("experiment"), purpose)
+
+    def each(
+        self, step: str, work: Callable[[_Task], _Result], tasks: Sequence[_Task]
+    ) -> list[_Result]:
+        """Threads are enough: LightGBM and the attacks run without the GIL."""
+        results: list[_Result] = []
+        with ThreadPoolExecutor(self.jobs) as pool:
+            self.progress(step, 0, len(tasks))
+            for result in pool.map(work, tasks):
+                results.append(result)
+                self.progress(step, len(results), len(tasks))
+        return results
+
+    def fleets(
+        self, step: str, treatments: Sequence[Treatment], sites: int
+    ) -> list[list[SimulatedSite]]:
+        """A site has the same secret and the same traffic under every treatment."""
+        wanted = dict.fromkeys((each, site) for each in treatments for site in range(sites))
+        new = [order for order in wanted if order not in self._trained]
+        trained = self.each(step, lambda order: self._retrain(*order), new)
+        self._trained.update(zip(new, trained, strict=True))
+        return [[self._trained[each, site] for site in range(sites)] for each in treatments]
+
+    def fleet(self, treatment: Treatment) -> list[SimulatedSite]:
+        step = f"Sites {'with' if treatment.hardened else 'without'} hardening"
+        return self.fleets(step, [treatment], self.sites)[0]
+
+    @cached_property
+    def rekeyed(self) -> list[SimulatedSite]:
+        """Each default site after it has approved its model and then drawn a new secret."""
+        first = self.fleet(self.default)
+
+        def rekey(site: int) -> SimulatedSite:
+            state, old = self._state(site, self.default.corrections), first[site].model
+            state = replace(
+                state,
+                secret=self._secret(f"site {site} rekeyed"),
+                met_by_active=frozenset(state.corrections.names if state.corrections else ()),
+                active=old,
+                earlier=(old,),
+            )
+            result = retrain(self.material, state)
+            return self._judged(site, result.candidate.model, result.assessment.gate)
+
+        return self.each("Rekeying", rekey, range(self.sites))
+
+    @cached_property
+    def seed_only(self) -> list[SimulatedSite]:
+        """The control: the base's recipe again, with no corrections and no hardening."""
+        material = self.material
+
+        def train(site: int) -> SimulatedSite:
+            seed = int(self.rng(f"seed {site}").integers(1, 2**31))
+            model = train_plain(
+                material.recipe, material.training, material.calibration, seed, start=material.start
+            )
+            return self._judged(site, model, None)
+
+        return self.each("A change of seed alone", train, range(self.sites))
+
+    def attackers_sites(self, count: int) -> list[Model]:
+        """What someone who has the kit, and no site's secret or corrections, can make."""
+
+        def train(number: int) -> Model:
+            state = SiteState(self._secret(f"attacker {number}"))
+            return retrain(self.material, state).candidate.model
+
+        return self.each("The attacker's own sites", train, range(count))
+
+    def _secret(self, name: str) -> bytes:
+        return keyed_digest(str(self.seed).encode(), name.encode())
+
+    def _state(self, site: int, corrections: int) -> SiteState:
+        rng = self.rng(f"traffic {site}")
+        draw = self.traffic.draw(rng)
+        return SiteState(
+            secret=self._secret(f"site {site}"),
+            corrections=self.traffic.corrections(draw, corrections),
+            recent=self.traffic.recent(draw, corrections, rng),
+        )
+
+    @cached_property
+    def _unhardened_material(self) -> Material:
+        return self.material.with_recipe(hardening=Hardening.off())
+
+    def _retrain(self, treatment: Treatment, site: int) -> SimulatedSite:
+        material = self.material if treatment.hardened else self._unhardened_material
+        result = retrain(material, self._state(site, treatment.corrections), blend=treatment.blend)
+        return self._judged(site, result.candidate.model, result.assessment.gate)
+
+    def _judged(self, site: int, model: Model, gate: Gate | None) -> SimulatedSite:
+        unseen = self.traffic.draw(self.rng(f"traffic {site}")).unseen
+        local = self.traffic.flags(model, unseen)
+        return SimulatedSite(model, gate, self.material.holdout.flags(model), local, unseen)

@@ -1,0 +1,1 @@
+"""Conformal scores, the drift alarm, and the order of review."""
