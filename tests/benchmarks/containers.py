@@ -11,11 +11,11 @@ from pathlib import Path
 
 import psutil
 
+from tests.agent.daemon.harness import Daemon, configure
+from tests.agent.scanning import makers
+from tests.agent.scanning.tools import ask
 from tests.benchmarks.daemon_site import corpus_files, main, settings_for, workplace
 from tests.benchmarks.scan import write_unseen
-from tests.containers import makers
-from tests.containers.tools import ask
-from tests.daemon.harness import Daemon, configure
 from tests.support import BIN
 
 

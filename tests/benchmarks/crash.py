@@ -19,8 +19,8 @@ import httpx
 
 from agent.store import corrections, models
 from agent.store.site import Site
+from tests.agent.daemon.harness import Daemon, add_candidate, configure, eventually
 from tests.benchmarks.daemon_site import main, workplace
-from tests.daemon.harness import Daemon, add_candidate, configure, eventually
 from tests.support import invoke
 from vendor_kit.features.synthetic import synthetic_pe
 
@@ -56,7 +56,7 @@ class Trial:
         self.acknowledged, self.allowed, self.counts = set(), {0}, Counter()
         # Forked with the libraries loaded, so that the kill falls in the work and not in start-up.
         self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload(["agent.cli.main", "tests.daemon.harness"])
+        self._processes.set_forkserver_preload(["agent.cli.main", "tests.agent.daemon.harness"])
         self.daemon = stack.enter_context(Daemon(self.home, folder))
 
     def kill_command(self, work, wait):

@@ -13,8 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from agent.store.site import Site
-from tests.benchmarks.daemon_site import corpus_files, main, milliseconds, settings_for, workplace
-from tests.daemon.harness import (
+from tests.agent.daemon.harness import (
     NO_SCHEDULE,
     Daemon,
     configure,
@@ -23,6 +22,7 @@ from tests.daemon.harness import (
     eventually,
     instream,
 )
+from tests.benchmarks.daemon_site import corpus_files, main, milliseconds, settings_for, workplace
 
 CLIENTS = 4
 

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from agent.kits.install import create_site
+from tests.agent.daemon.harness import configure
 from tests.conftest import QUICK_SETTINGS
-from tests.daemon.harness import configure
 from tests.support import SHARED, pe_corpus
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys, read_public_key, read_vendor_key

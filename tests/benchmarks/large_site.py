@@ -20,8 +20,8 @@ from agent.store import corrections, vectors
 from agent.store.settings import RetentionSettings
 from agent.store.site import Site
 from tests import support
+from tests.agent.daemon.harness import correct
 from tests.benchmarks.daemon_site import corpus_files, main, workplace
-from tests.daemon.harness import correct
 from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.features.extract import extract
 from vendor_kit.features.synthetic import synthetic_pe

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from tests import support
+from tests.agent.daemon.harness import Daemon
 from tests.benchmarks.daemon_site import corpus_files, main, workplace
-from tests.daemon.harness import Daemon
 from tests.support import BIN, insitu
 
 

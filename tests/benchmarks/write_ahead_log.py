@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from agent.store.site import Site
+from tests.agent.daemon.harness import Daemon, configure, correct
 from tests.benchmarks.daemon_site import main, workplace
 from tests.benchmarks.large_site import database_mib, fill, schedule_facts, timed
-from tests.daemon.harness import Daemon, configure, correct
 from vendor_kit.features.extract import extract
 from vendor_kit.features.synthetic import synthetic_pe
 

@@ -4,7 +4,7 @@ import pytest
 import typer.main
 
 from agent.cli.main import app
-from tests.custody.sites import contents
+from tests.agent.sites import contents
 from tests.support import invoke
 from vendor_kit.common.errors import InsituError
 
