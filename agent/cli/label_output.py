@@ -87,11 +87,14 @@ def show_ending(ending: "Ending", verb: str, as_json: bool) -> None:
                 "models": ending.models,
                 "in_active_model": ending.in_active_model,
                 "corrections": list(map(_facts, ending.ended)),
+                "restored": list(map(_facts, ending.restored)),
                 "remaining": list(map(_facts, ending.remaining)),
             }
         )
         return
-    for heading, group in ((verb, ending.ended), ("still stands", ending.remaining)):
+    kept = sorted(set(ending.remaining) - set(ending.restored))
+    groups = ((verb, ending.ended), ("restored", ending.restored), ("still stands", kept))
+    for heading, group in groups:
         for correction in group:
             say("{0:<12}  {hash}  {label}, by {author}".format(heading, **_facts(correction)))
     if not ending.models:

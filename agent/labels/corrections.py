@@ -3,6 +3,7 @@
 import re
 import time
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,7 +12,7 @@ from sqlalchemy import Connection
 
 from agent.labels.decisions import Outcome, Result, Statement, plan
 from agent.labels.logbook import log_change
-from agent.store import corrections, files, models
+from agent.store import corrections, files, models, superseded
 from agent.store.corrections import LIVE, Correction, State
 from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import shown
@@ -26,10 +27,15 @@ _SEE_LIST = "`insitu label list` shows what there is."
 
 @dataclass(frozen=True)
 class Ending:
-    """Corrections that were withdrawn or overruled, and the models that learned from them."""
+    """Corrections that were withdrawn or overruled, and the models that learned from them.
+
+    `remaining` is all that now stands on those files. It includes `restored`, the earlier labels
+    that the withdrawn ones had replaced.
+    """
 
     ended: list[Correction]
     remaining: list[Correction]
+    restored: list[Correction]
     models: list[int]
     in_active_model: bool
 
@@ -100,8 +106,9 @@ def withdraw(
     source: str | None = None,
     note: str = "",
 ) -> Ending:
-    """Withdraw the corrections that match all that is given.
+    """Withdraw the corrections that match all that is given, and restore what they replaced.
 
+    Nothing comes back that matches too: an author or a source is withdrawn with its history.
     Given only `digests`, withdraw the actor's own word on each file, or else the others' if they
     agree: choosing between two sides is for `settle`.
     """
@@ -118,7 +125,16 @@ def withdraw(
         chosen = [c for group in _by_file(live).values() for c in _own_or_agreed(group, actor)]
     if not chosen:
         raise InsituError("No standing correction has that author or source.", _SEE_LIST)
-    return _end(connection, chosen, State.WITHDRAWN, actor, "withdrawal", note)
+    restored = _replaced_by(connection, chosen, source) if digests or source else []
+    return _end(connection, chosen, State.WITHDRAWN, actor, "withdrawal", note, restored)
+
+
+def undo(
+    connection: Connection, chosen: Sequence[Correction], actor: str, note: str = ""
+) -> Ending:
+    """Withdraw exactly these live corrections, and restore what they replaced."""
+    restored = _replaced_by(connection, chosen, None)
+    return _end(connection, chosen, State.WITHDRAWN, actor, "withdrawal", note, restored)
 
 
 def settle(
@@ -167,21 +183,64 @@ def _own_or_agreed(group: list[Correction], actor: str) -> list[Correction]:
     return chosen
 
 
+def _replaced_by(
+    connection: Connection, leaving: Sequence[Correction], not_from: str | None
+) -> list[Correction]:
+    """Give what `leaving` took the place of, as it would stand now. Skip one source's labels."""
+    names = {name for c in leaving for name in (c.digest, c.sha256) if name}
+    weak = superseded.weak_digests(connection, names)
+    file_of = {digest: sha256 for sha256, digests in weak.items() for digest in digests}
+
+    def subject(c: Correction) -> tuple[str, str]:
+        return c.author, c.sha256 or file_of.get(c.digest, c.digest)
+
+    history = defaultdict(list)
+    for old in superseded.of_files(connection, names.union(file_of)):
+        history[subject(old.correction), old.ended_at].append(old)
+    gone = {c.id for c in leaving}
+    staying = {
+        subject(c) for c in corrections.matching(connection, names=names) if c.id not in gone
+    }
+    pending, restored = [c for c in leaving if subject(c) not in staying], []
+    while pending:
+        newer = pending.pop()
+        for old in history.pop((subject(newer), newer.created_at), ()):
+            if old.correction.source == not_from:
+                pending.append(old.correction)
+            else:
+                restored.append(_as_it_would_stand(old, subject(newer)[1]))
+    return sorted(restored)
+
+
+def _as_it_would_stand(old: superseded.Superseded, name: str) -> Correction:
+    """A benign MD5 or SHA-1 that was given before its file came must be confirmed again."""
+    said = old.correction
+    if len(name) < 64:
+        return said._replace(state=State.WAITING)
+    file_came_first = old.file_first_seen is not None and old.file_first_seen <= said.created_at
+    binds = said.digest == name or said.label == MALICIOUS or file_came_first
+    return said._replace(sha256=name, state=State.STANDING if binds else State.UNCONFIRMED)
+
+
 def _end(
     connection: Connection,
-    chosen: list[Correction],
+    chosen: Sequence[Correction],
     state: State,
     actor: str,
     action: str,
     note: str,
+    restored: Sequence[Correction] = (),
 ) -> Ending:
     chosen = sorted(chosen)
     corrections.end(connection, [c.id for c in chosen], state, actor, time.time())
     trained = corrections.models_trained_on(connection, chosen)
     log_change(connection, actor, action, chosen, reason=_storable(note, MAX_NOTE), models=trained)
+    superseded.reinstate(connection, restored)
+    log_change(connection, actor, "reinstatement", restored)
     remaining = corrections.matching(connection, names=_by_file(chosen))
     ended = [c._replace(state=state) for c in chosen]
-    return Ending(ended, remaining, trained, models.active_number(connection) in trained)
+    in_active_model = models.active_number(connection) in trained
+    return Ending(ended, remaining, list(restored), trained, in_active_model)
 
 
 def _checked(statement: Statement) -> Statement:

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from sqlalchemy import select
 
+from agent.backup.ledger import verify_log
 from agent.labels import logbook
-from agent.labels.corrections import confirm, settle, submit, withdraw
+from agent.labels.corrections import confirm, settle, submit, undo, withdraw
 from agent.labels.decisions import ACCEPTED, Statement
 from agent.labels.listing import listed
 from agent.store import corrections, files, schema
@@ -115,6 +116,53 @@ def test_withdrawal_takes_only_what_was_named(db):
     assert say(db, B.sha256, 0, "analyst-3", afresh=False) == "passed_over"
     assert trained_on(db) == {}
     assert say(db, B.sha256, 0, "analyst-2") == "applied"
+
+
+def test_withdrawing_a_label_brings_back_the_one_it_replaced(db):
+    see(db, A)
+    say(db, A.md5, 0)
+    for _ in range(2):
+        say(db, A.sha256, 1)
+        assert [c.digest for c in withdraw(db, [A.sha256], "analyst-1").restored] == [A.md5]
+        assert trained_on(db) == {A.sha256: 0}
+    assert verify_log(db).intact
+    assert withdraw(db, [A.sha256], "analyst-1").restored == []
+    assert trained_on(db) == {}
+
+
+def test_an_author_or_a_source_is_withdrawn_with_its_history(db):
+    see(db, A)
+    for label, source in ((0, "command"), (1, "feed.csv"), (0, "feed.csv"), (1, "feed.csv")):
+        submit(db, [Statement(A.sha256, label, "analyst-1")], "admin", source)
+    assert [c.source for c in withdraw(db, [], "admin", source="feed.csv").restored] == ["command"]
+    say(db, A.sha256, 1)
+    assert withdraw(db, [], "admin", author="analyst-1").restored == []
+    assert trained_on(db) == {}
+
+
+@pytest.mark.parametrize(("label", "state"), [(0, "unconfirmed"), (1, "applied")])
+def test_a_restored_weak_hash_binds_as_if_it_had_waited(db, label, state):
+    say(db, A.md5, label)
+    say(db, A.md5, 1 - label)
+    see(db, A)
+    withdraw(db, [A.sha256], "analyst-1")
+    assert [(row.sha256, row.state) for row in listed(db)] == [(A.sha256, state)]
+
+
+def test_undoing_each_step_returns_to_the_labels_before_it(db):
+    see(db, *FILES)
+    names = [digest for file in FILES for digest in vars(file).values()]
+    for seed in range(30):
+        draw, trial, steps = random.Random(seed), db.begin_nested(), []
+        for _ in range(5):
+            before = corrections.matching(db)
+            said = [Statement(draw.choice(names), draw.randrange(2), draw.choice("ab"))]
+            submit(db, said, "admin", "command")
+            steps.append((before, sorted(set(corrections.matching(db)) - set(before))))
+        for before, added in reversed(steps):
+            undo(db, added, "admin")
+            assert corrections.matching(db) == before, seed
+        trial.rollback()
 
 
 def test_a_large_change_is_one_log_entry_that_binds_its_rows(db):
