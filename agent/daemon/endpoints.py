@@ -12,7 +12,7 @@ from agent.daemon import http
 from agent.daemon.clamd import protocol as clamd
 from agent.daemon.handover import serve_handover
 from agent.daemon.listener import Endpoint, Listener
-from agent.daemon.places import Places
+from agent.daemon.paths import DaemonPaths
 from agent.daemon.service import LARGEST_STREAMS_AT_ONCE, Service
 from agent.daemon.sockets import tcp_address, tcp_socket, unix_socket
 from agent.scanning import remote
@@ -35,7 +35,7 @@ class Endpoints:
         self._wanted: set[_Address] = set()
         self.listeners: dict[str, Listener] = {}
 
-    def bind(self, settings: SiteSettings, places: Places) -> None:
+    def bind(self, settings: SiteSettings, paths: DaemonPaths) -> None:
         """Open the sockets that are not open yet."""
         site = self._service.site
         private = site.home / remote.SOCKET
@@ -43,8 +43,8 @@ class Endpoints:
             ("cli", private): partial(unix_socket, site, private, 0o600, socket.SOCK_SEQPACKET)
         }
         for name, path, tcp in (
-            ("api", places.api_socket, settings.api.tcp),
-            ("clamd", places.clamd_socket, settings.clamd.tcp),
+            ("api", paths.api_socket, settings.api.tcp),
+            ("clamd", paths.clamd_socket, settings.clamd.tcp),
         ):
             openers[name, path] = partial(unix_socket, site, path, 0o600)
             if tcp:
@@ -67,10 +67,10 @@ class Endpoints:
                     _log.info("The %s socket is also on %s port %d.", name, host, port)
         self._wanted = set(openers)
 
-    def apply(self, places: Places) -> None:
+    def apply(self, paths: DaemonPaths) -> None:
         """Serve by the service's present settings, and close the sockets that they dropped."""
         service, clients = self._service, self._service.site.settings.clients
-        for path in (places.api_socket, places.clamd_socket):
+        for path in (paths.api_socket, paths.clamd_socket):
             with suppress(FileNotFoundError):
                 path.chmod(service.groups.socket_mode)
         limits = {
@@ -81,7 +81,7 @@ class Endpoints:
         for name, serve, refusal, own in (
             ("cli", partial(serve_handover, service), b"", {}),
             ("api", self._web.serve, http.REFUSAL, limits),
-            ("clamd", partial(clamd.serve_clamd, service, places.roots), clamd.REFUSAL, limits),
+            ("clamd", partial(clamd.serve_clamd, service, paths.roots), clamd.REFUSAL, limits),
         ):
             sockets = [s for a, (s, _) in self._open.items() if a[0] == name and a in self._wanted]
             endpoint = Endpoint(name, sockets, serve, refusal, clients.max_connections, **own)

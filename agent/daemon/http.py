@@ -4,7 +4,6 @@ import asyncio
 import socket
 import ssl
 import threading
-from pathlib import Path
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn import Config
@@ -13,25 +12,12 @@ from uvicorn.server import ServerState
 
 from agent.daemon.listener import Client
 from agent.daemon.service import Service
-from vendor_kit.common.errors import InsituError
 
 _BUSY = b'{"error":"The daemon is overloaded.","remedy":"Try again shortly."}'
 REFUSAL = (
     b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n"
     b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(_BUSY), _BUSY)
 )
-
-
-def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(certificate, key, password=b"")
-    except OSError as error:
-        raise InsituError(
-            f"Cannot use the certificate {certificate} with its key: {error.strerror}.",
-            "Set api.certificate and api.key to matching PEM files without a passphrase.",
-        ) from error
-    return context
 
 
 def _clocked(app: ASGIApp) -> ASGIApp:

@@ -12,8 +12,7 @@ from agent.daemon.api.routes import make_api
 from agent.daemon.endpoints import Endpoints
 from agent.daemon.events import VerdictLog
 from agent.daemon.http import HttpServer
-from agent.daemon.options import Options
-from agent.daemon.places import places_of
+from agent.daemon.paths import PathOptions, daemon_paths
 from agent.daemon.schedule.cron import parse_cron
 from agent.daemon.schedule.retrainer import Retrainer
 from agent.daemon.service import Service
@@ -54,8 +53,8 @@ class Scanners:
             stack.enter_context(pool)
             scanner = Scanner(site, pool)
             stack.callback(scanner.recorder.close, _RECORDING_SECONDS)
-            scanner.serving.judge.warm()
-            if scanner.serving.judge.places is not None:
+            scanner.serving.classifier.warm()
+            if scanner.serving.classifier.column_indices is not None:
                 _test_parsers(pool)
             self._started.append((weakref.ref(scanner), stack.pop_all()))
         return scanner
@@ -80,7 +79,7 @@ def _test_parsers(pool: ExtractorPool) -> None:
 def require_file_scanning(service: Service) -> None:
     """Refuse to watch folders with a kit that is for vectors only."""
     with service.site.database.reading() as connection:
-        service.scanner.file_judge(connection)
+        service.scanner.file_classifier(connection)
 
 
 class ReloadingRetrainer(Retrainer):
@@ -100,7 +99,7 @@ class Reloader:
     """No client is disconnected, and a request in progress ends under the limits it began with."""
 
     service: Service
-    options: Options
+    options: PathOptions
     scanners: Scanners
     endpoints: Endpoints
     web: HttpServer
@@ -124,21 +123,21 @@ class Reloader:
         settings = proposed.settings = site_settings(site.home)
         changed = {section for section, value in settings if value != getattr(before, section)}
         parse_cron(settings.schedule.cron)
-        places = places_of(proposed, self.options)
-        if places.watch:
+        paths = daemon_paths(proposed, self.options)
+        if paths.watch:
             require_file_scanning(service)
         scanner, log = service.scanner, service.log
         if changed - _NOT_THE_SCANNERS:
             scanner = self.scanners.start(proposed, extractor_pool(settings.scan))
         if "output" in changed:
-            log = VerdictLog(proposed, places.verdict_log)
+            log = VerdictLog(proposed, paths.verdict_log)
             log.close()
-        self.endpoints.bind(settings, places)
+        self.endpoints.bind(settings, paths)
 
         site.settings = settings
         service.reconfigure(scanner, log)
-        self.web.tls = places.tls
-        self.endpoints.apply(places)
+        self.web.tls = paths.tls
+        self.endpoints.apply(paths)
         if changed:
             self.web.app = make_api(service)
-            self.watcher.configure(places.watch)
+            self.watcher.configure(paths.watch)

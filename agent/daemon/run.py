@@ -13,8 +13,7 @@ from agent.daemon.api.routes import make_api
 from agent.daemon.endpoints import Endpoints
 from agent.daemon.events import VerdictLog
 from agent.daemon.http import HttpServer
-from agent.daemon.options import Options
-from agent.daemon.places import places_of
+from agent.daemon.paths import PathOptions, daemon_paths
 from agent.daemon.reloading import Reloader, ReloadingRetrainer, Scanners, require_file_scanning
 from agent.daemon.schedule.housekeeping import housekeeping
 from agent.daemon.service import Service
@@ -28,32 +27,32 @@ _GRACE_SECONDS = 15
 _log = logging.getLogger("insitu")
 
 
-def run_daemon(site: Site, pool: ExtractorPool, options: Options, notifier: Notifier) -> bool:
+def run_daemon(site: Site, pool: ExtractorPool, options: PathOptions, notifier: Notifier) -> bool:
     """Until SIGTERM or SIGINT. Returns False if it had to stop because a thread died."""
-    places = places_of(site, options)
+    paths = daemon_paths(site, options)
     _tune_process()
     with ExitStack() as stack:
-        log = VerdictLog(site, places.verdict_log)
+        log = VerdictLog(site, paths.verdict_log)
         scanners = stack.enter_context(closing(Scanners()))
         service = Service(site, scanners.start(site, pool), log)
         stack.callback(lambda: service.log.close())
         retrainer = ReloadingRetrainer(service)
-        if places.watch:
+        if paths.watch:
             require_file_scanning(service)
-        web = HttpServer(service, make_api(service), places.tls)
+        web = HttpServer(service, make_api(service), paths.tls)
         signals = _Signals()
         endpoints = stack.enter_context(closing(Endpoints(service, web)))
-        endpoints.bind(site.settings, places)
-        endpoints.apply(places)
-        _log.info("Verdicts go to %s.", places.verdict_log or "the standard output")
-        listeners, watcher = endpoints.listeners.values(), Watcher(service, places.watch)
+        endpoints.bind(site.settings, paths)
+        endpoints.apply(paths)
+        _log.info("Verdicts go to %s.", paths.verdict_log or "the standard output")
+        listeners, watcher = endpoints.listeners.values(), Watcher(service, paths.watch)
         stoppable = [*(listener.thread for listener in listeners), watcher.thread]
         gc.collect()
         gc.freeze()  # or each full collection would stall the scans to search the libraries
         for thread in (web.thread, *stoppable):
             thread.start()
         stack.enter_context(housekeeping(service, retrainer))
-        _log.info("Ready, with model %d.", service.scanner.serving.judge.number)
+        _log.info("Ready, with model %d.", service.scanner.serving.classifier.number)
         notifier.tell("READY=1")
         reloader = Reloader(service, options, scanners, endpoints, web, watcher)
         healthy = _supervise(reloader, [web.thread, *stoppable], signals, notifier)
@@ -101,8 +100,11 @@ def _supervise(
         if time.monotonic() >= beat_at:
             # This loads an approved model, and leaves the watchdog unfed if scans are stuck on it.
             with suppress(InsituError):
-                service.scanner.judge()
-            status = [f"Model {service.scanner.serving.judge.number} serves.", *service.problems()]
+                service.scanner.classifier()
+            status = [
+                f"Model {service.scanner.serving.classifier.number} serves.",
+                *service.problems(),
+            ]
             notifier.tell("WATCHDOG=1", f"STATUS={' '.join(' '.join(status).split())}")
             beat_at = time.monotonic() + notifier.beat_seconds
         time.sleep(0.05)

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from agent.daemon.callers import Groups
 from agent.daemon.events import Origin, VerdictLog, ecs_event
 from agent.daemon.metrics import Metrics
-from agent.scanning.budget import Budget
+from agent.scanning.budget import ByteBudget
 from agent.scanning.scanner import Scanner
 from agent.scanning.verdict import Verdict
 from agent.store.site import Site
@@ -31,10 +31,10 @@ class Service:
         self._lock = threading.Lock()
         self._problems: dict[str, str] = {}
         self._configure(scanner, log)
-        self.spool_space = Budget(LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
+        self.spool_space = ByteBudget(LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
         self.metrics = Metrics()
         gauges = self.metrics.gauges
-        gauges["model"].set_function(lambda: self.scanner.serving.judge.number)
+        gauges["model"].set_function(lambda: self.scanner.serving.classifier.number)
         gauges["problems"].set_function(lambda: len(self.problems()))
         gauges["scans_in_progress"].set_function(lambda: self.scanning)
         gauges["unrecorded_scans"].set_function(lambda: self.scanner.recorder.lost)
@@ -46,7 +46,7 @@ class Service:
         old_log.close()
         if scanner is not old_scanner:
             scanner.recorder.lost += old_scanner.recorder.lost
-            self.spool_space = Budget(LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
+            self.spool_space = ByteBudget(LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
 
     def _configure(self, scanner: Scanner, log: VerdictLog) -> None:
         settings = self.site.settings
@@ -67,9 +67,11 @@ class Service:
         try:
             verdict, seconds = self.timed(scan)
         except InsituError as error:
-            judge = self.scanner.serving.judge
-            threshold, seconds = judge.model.threshold, 0
-            verdict = Verdict(path, None, "error", None, threshold, judge.number, reason=str(error))
+            classifier = self.scanner.serving.classifier
+            threshold, seconds = classifier.model.threshold, 0
+            verdict = Verdict(
+                path, None, "error", None, threshold, classifier.number, reason=str(error)
+            )
         self.report(verdict, origin, seconds)
         return verdict
 

@@ -4,7 +4,7 @@ import tempfile
 from contextlib import suppress
 from typing import IO
 
-from agent.scanning.budget import SMALL_BYTES, Budget
+from agent.scanning.budget import SMALL_BYTES, ByteBudget
 from agent.scanning.scanner import Scanner
 from agent.scanning.verdict import Verdict
 from vendor_kit.common.errors import InsituError
@@ -15,7 +15,7 @@ class NoRoomError(InsituError):
 
 
 class Spool:
-    def __init__(self, disk: Budget) -> None:
+    def __init__(self, disk: ByteBudget) -> None:
         self._disk = disk
         self._held = bytearray()
         self._file: IO[bytes] | None = None

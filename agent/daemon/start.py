@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from agent.daemon.options import Options
+from agent.daemon.paths import PathOptions
 from agent.daemon.systemd import Notifier
 from agent.scanning.workers import extractor_pool
 from agent.store.site import RESTORING, Site
@@ -47,7 +47,7 @@ def _sole_daemon(site: Site) -> Iterator[None]:
         yield
 
 
-def start_daemon(home: Path, options: Options) -> bool:
+def start_daemon(home: Path, options: PathOptions) -> bool:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # a stop while starting is no failure
     signal.signal(signal.SIGHUP, lambda *_: None)

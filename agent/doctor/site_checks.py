@@ -8,13 +8,12 @@ from pathlib import Path
 from agent.backup import integrity
 from agent.backup.integrity import StoredFile
 from agent.backup.ledger import verify_log
-from agent.daemon.options import Options
-from agent.daemon.places import places_of
+from agent.daemon.paths import PathOptions, daemon_paths
 from agent.daemon.schedule.cron import parse_cron
 from agent.doctor.host_checks import Caution
 from agent.kits.install import check_host
 from agent.retraining.inputs import installed_kit
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.scanning.remote import find_daemon
 from agent.store import kits
 from agent.store.settings import site_settings
@@ -40,7 +39,7 @@ def service(home: Path) -> str:
                 "Correct the setting, or let the site's owner read that path.",
             )
     with Site(home) as site:
-        places_of(site, Options(None, None, (), None))
+        daemon_paths(site, PathOptions(None, None, (), None))
     return "the schedule, addresses and paths in site.toml can be used"
 
 
@@ -96,9 +95,9 @@ def probes(home: Path) -> str:
 def models(home: Path) -> str:
     with Site.open(home) as site, site.database.reading() as connection:
         _require_whole(stored := integrity.stored_models(site, connection))
-        judge = Judge.load(site, connection)
-    judge.warm()
-    return f"{len(stored)} whole; model {judge.number} is active, and scores"
+        classifier = Classifier.load(site, connection)
+    classifier.warm()
+    return f"{len(stored)} whole; model {classifier.number} is active, and scores"
 
 
 def keys(home: Path) -> str:

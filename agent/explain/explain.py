@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from agent.explain.similarity import batches, likeness_space
 from agent.explain.subject import Subject
 from agent.explain.words import group_of, in_words
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.scanning.verdict import Verdict, final
 from agent.store import corrections, files, models
 from agent.store.corrections import State
@@ -117,10 +117,10 @@ def contributions(model: Model, vector: Vectors) -> tuple[float, Floats]:
 
 
 def explain(
-    site: Site, connection: Connection, judge: Judge, subject: Subject, top: int
+    site: Site, connection: Connection, classifier: Classifier, subject: Subject, top: int
 ) -> Explanation:
-    model = judge.model
-    own, _ = judge.verdict(subject.sha256, subject.vector)
+    model = classifier.model
+    own, _ = classifier.verdict(subject.sha256, subject.vector)
     own = replace(own, path=subject.path, cut=subject.cut)
     start, shares = contributions(model, subject.vector)
     reasons = [_reason(model, subject, shares, place) for place in _largest(shares, top)]
@@ -138,8 +138,8 @@ def explain(
         reasons=reasons,
         rest=float(shares.sum()) - sum(reason.contribution for reason in reasons),
         groups=dict(sorted(groups.items(), key=lambda group: -abs(group[1]))),
-        base=_base_view(site, connection, judge, subject, shares, top),
-        similar=_similar(site, connection, judge, subject),
+        base=_base_view(site, connection, classifier, subject, shares, top),
+        similar=_similar(site, connection, classifier, subject),
     )
 
 
@@ -156,18 +156,23 @@ def _reason(model: Model, subject: Subject, shares: Floats, place: int) -> Reaso
 
 
 def _base_view(
-    site: Site, connection: Connection, judge: Judge, subject: Subject, shares: Floats, top: int
+    site: Site,
+    connection: Connection,
+    classifier: Classifier,
+    subject: Subject,
+    shares: Floats,
+    top: int,
 ) -> BaseView | None:
-    kit_id = models.entry(connection, judge.number).kit_id
+    kit_id = models.entry(connection, classifier.number).kit_id
     number = next(m.number for m in models.entries(connection) if m.is_base and m.kit_id == kit_id)
-    if number == judge.number:
+    if number == classifier.number:
         return None
-    base = Judge.load(site, connection, number)
+    base = Classifier.load(site, connection, number)
     scored = base.score(subject.vector[None])
     _, theirs = contributions(base.model, subject.vector)
     differences = []
     for place in _largest(shares - theirs, top):
-        ours = _reason(judge.model, subject, shares, place)
+        ours = _reason(classifier.model, subject, shares, place)
         in_base = float(theirs[place])
         differences.append(
             Difference(ours.column, ours.words, ours.behind, in_base, ours.contribution)
@@ -181,17 +186,19 @@ def _said(connection: Connection, sha256: str) -> list[Said]:
     return [Said(LABEL_NAMES[said.label], said.author, said.note) for said in standing]
 
 
-def _similar(site: Site, connection: Connection, judge: Judge, subject: Subject) -> list[Similar]:
+def _similar(
+    site: Site, connection: Connection, classifier: Classifier, subject: Subject
+) -> list[Similar]:
     corrected = connection.execute(corrections.trainable()).all()
     others = [row for row in corrected if row.sha256 != subject.sha256]
-    if not others or not (space := likeness_space(site, connection, judge)):
+    if not others or not (space := likeness_space(site, connection, classifier)):
         return []
     own = space.sketch(subject.vector[None])
     nearest = heapq.nsmallest(
         _SIMILAR,
         (
             candidate
-            for batch in batches(connection, others, judge.model.columns)
+            for batch in batches(connection, others, classifier.model.columns)
             for candidate in zip(
                 ((space.sketch(batch.vectors) - own) ** 2).sum(axis=1).tolist(),
                 batch.names,

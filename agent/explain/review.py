@@ -8,7 +8,7 @@ import numpy as np
 from sqlalchemy import Connection, Row, select
 
 from agent.retraining.inputs import installed_kit, local_rows, recent_files, rows_of_model
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.store import corrections, kits, models
 from agent.store.schema import files
 from agent.store.site import Site
@@ -40,10 +40,10 @@ class ReviewItem(Record):
 def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewItem]:
     """Best first. Files are scored anew, since another model may have scanned them."""
     with site.database.reading() as connection:
-        judge = Judge.load(site, connection)
-        model, columns = judge.model, judge.model.columns
+        classifier = Classifier.load(site, connection)
+        model, columns = classifier.model, classifier.model.columns
         recent = recent_files(connection, days, MOST_FILES)
-        reference = _reference(site, connection, judge, recent) if recent else None
+        reference = _reference(site, connection, classifier, recent) if recent else None
         if reference is None:
             return []
         space, vendor_rows = reference
@@ -53,7 +53,7 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
             names += batch.names
             sketches.append(space.sketch(batch.vectors))
             margins.append(model.margins(batch.vectors))
-        learnt, pending = _corrected(connection, judge, space)
+        learnt, pending = _corrected(connection, classifier, space)
         scored = np.concatenate(margins)
         picks = review_order(
             np.concatenate(sketches),
@@ -63,7 +63,9 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
             np.concatenate([space.sketch(vendor_rows), learnt]),
             pending,
         )
-        return [_item(connection, judge, pick, names[pick.row], scored[pick.row]) for pick in picks]
+        return [
+            _item(connection, classifier, pick, names[pick.row], scored[pick.row]) for pick in picks
+        ]
 
 
 def _batches(
@@ -75,25 +77,30 @@ def _batches(
 
 
 def _reference(
-    site: Site, connection: Connection, judge: Judge, recent: Sequence[Row[*tuple[Any, ...]]]
+    site: Site,
+    connection: Connection,
+    classifier: Classifier,
+    recent: Sequence[Row[*tuple[Any, ...]]],
 ) -> tuple[Space, Vectors] | None:
     """The gate's measure of likeness, and a sample of the vendor's rows.
 
     For a kit without rows, the measure comes from the site's own files.
     """
-    entry = kits.entry(connection, models.entry(connection, judge.number).kit_id)
+    entry = kits.entry(connection, models.entry(connection, classifier.number).kit_id)
     with installed_kit(site, entry) as kit:
         if kit.has_rows:
             return kit.material.space, kit.material.reference.vectors()
     sample = recent[:: -(-len(recent) // _REFERENCE_FILES)]
-    own = local_rows(connection, sample, judge.model.columns).vectors
+    own = local_rows(connection, sample, classifier.model.columns).vectors
     return (Space.of(own), own[:0]) if len(own) else None
 
 
-def _corrected(connection: Connection, judge: Judge, space: Space) -> tuple[Vectors, Vectors]:
+def _corrected(
+    connection: Connection, classifier: Classifier, space: Space
+) -> tuple[Vectors, Vectors]:
     """Sketches of the corrections that the model was trained on, and of the rest."""
-    columns = judge.model.columns
-    met = rows_of_model(connection, judge.number)
+    columns = classifier.model.columns
+    met = rows_of_model(connection, classifier.number)
     trained = {(row.sha256, row.label) for row in met if not row.held_out}
     standing = connection.execute(corrections.trainable()).all()
 
@@ -107,18 +114,20 @@ def _corrected(connection: Connection, judge: Judge, space: Space) -> tuple[Vect
 
 
 def _item(
-    connection: Connection, judge: Judge, pick: Pick, sha256: str, margin: float
+    connection: Connection, classifier: Classifier, pick: Pick, sha256: str, margin: float
 ) -> ReviewItem:
     where = select(files.c.path, files.c.last_seen).where(files.c.sha256 == sha256)
     path, last_seen = connection.execute(where).one()
     margins = np.array([margin])
     return ReviewItem(
         sha256=sha256,
-        verdict="malicious" if judge.model.verdicts(margins)[0] else "benign",
+        verdict="malicious" if classifier.model.verdicts(margins)[0] else "benign",
         score=sigmoid(margins)[0],
-        threshold=judge.model.threshold,
-        model=judge.number,
-        reliable=bool(judge.conformal.assess(margins).reliable[0]) if judge.conformal else None,
+        threshold=classifier.model.threshold,
+        model=classifier.number,
+        reliable=bool(classifier.conformal.assess(margins).reliable[0])
+        if classifier.conformal
+        else None,
         cluster_size=pick.cluster_size,
         reason=pick.reason,
         last_seen=datetime.fromtimestamp(int(last_seen), UTC),

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from agent.retraining.inputs import installed_kit, local_rows
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.store import kits, models
 from agent.store.schema import files
 from agent.store.site import Site
@@ -25,14 +25,14 @@ def batches(
         yield local_rows(connection, stored[start : start + step], columns)
 
 
-def likeness_space(site: Site, connection: Connection, judge: Judge) -> Space | None:
+def likeness_space(site: Site, connection: Connection, classifier: Classifier) -> Space | None:
     """The gate's measure of likeness; for a kit without rows, one from the site's own files."""
-    entry = kits.entry(connection, models.entry(connection, judge.number).kit_id)
+    entry = kits.entry(connection, models.entry(connection, classifier.number).kit_id)
     with installed_kit(site, entry) as kit:
         if kit.has_rows:
             return kit.material.space
     # The order of hashes is a random one.
     sample = select(files.c.sha256, files.c.vector_id).where(files.c.vector_id.is_not(None))
     stored = connection.execute(sample.order_by(files.c.sha256).limit(_REFERENCE_FILES)).all()
-    reference = local_rows(connection, stored, judge.model.columns).vectors
+    reference = local_rows(connection, stored, classifier.model.columns).vectors
     return Space.of(reference) if len(reference) else None

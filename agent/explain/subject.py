@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from agent.explain.trace import trace
 from agent.labels.formats.claims import digest_in
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.store import files, members, schema, vectors
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.common.errors import InsituError
@@ -30,11 +30,13 @@ class Subject:
     behind: dict[str, list[str]] | None = None  # None if the file is not at hand
 
 
-def find_subject(connection: Connection, judge: Judge, target: str, pool: ExtractorPool) -> Subject:
+def find_subject(
+    connection: Connection, classifier: Classifier, target: str, pool: ExtractorPool
+) -> Subject:
     if os.path.lexists(target):
-        return _from_file(judge, Path(target), pool)
+        return _from_file(classifier, Path(target), pool)
     if digest := digest_in(target.strip()):
-        return _from_hash(connection, judge, digest, pool)
+        return _from_hash(connection, classifier, digest, pool)
     raise InsituError(
         f"{target} is not a file, or an MD5, SHA-1 or SHA-256.",
         "Check the path, or give the whole hash.",
@@ -46,8 +48,8 @@ def _behind(data: bytes, pool: ExtractorPool) -> dict[str, list[str]] | None:
     return trace(record) if record else None
 
 
-def _from_file(judge: Judge, path: Path, pool: ExtractorPool) -> Subject:
-    if judge.places is None:
+def _from_file(classifier: Classifier, path: Path, pool: ExtractorPool) -> Subject:
+    if classifier.column_indices is None:
         raise InsituError(
             "This site's kit is for vectors only, so it cannot read files.",
             f"Give the hash of a row that was corrected or recorded. {_BY_ROW}",
@@ -65,11 +67,13 @@ def _from_file(judge: Judge, path: Path, pool: ExtractorPool) -> Subject:
     if found.vector is None:
         raise InsituError(f"{path}: {found.error}.", "It has no score to explain.")
     sha256 = hashlib.sha256(data).hexdigest()
-    vector = found.vector[judge.places]
+    vector = found.vector[classifier.column_indices]
     return Subject(sha256, str(path), vector, found.cut, _behind(data, pool))
 
 
-def _from_hash(connection: Connection, judge: Judge, digest: str, pool: ExtractorPool) -> Subject:
+def _from_hash(
+    connection: Connection, classifier: Classifier, digest: str, pool: ExtractorPool
+) -> Subject:
     names = files.named_by(connection, [digest]).get(digest, [])
     if len(names) > 1:
         raise InsituError(f"{len(names)} files have the hash {digest}.", "Give the SHA-256.")
@@ -80,14 +84,14 @@ def _from_hash(connection: Connection, judge: Judge, digest: str, pool: Extracto
         raise InsituError(f"The file {digest} is a container, so it has no score.", _BY_MEMBER)
     if known.vector_id is None:
         raise InsituError(f"The file {digest} could not be parsed.", "It has no score to explain.")
-    loaded, usable = vectors.load(connection, [known.vector_id], judge.model.columns)
+    loaded, usable = vectors.load(connection, [known.vector_id], classifier.model.columns)
     if not usable[0]:
         raise InsituError(
-            f"The record of {digest} lacks columns that model {judge.number} takes.",
+            f"The record of {digest} lacks columns that model {classifier.number} takes.",
             "Give the file itself, or an earlier model with --model.",
         )
     behind = None
-    if known.path and judge.places is not None:
+    if known.path and classifier.column_indices is not None:
         with suppress(NotPE, UnreadableSample):
             data = read_sample(Path(os.fsdecode(known.path)), pool.limits.max_file_bytes)
             if hashlib.sha256(data).hexdigest() == known.sha256:
@@ -96,11 +100,11 @@ def _from_hash(connection: Connection, judge: Judge, digest: str, pool: Extracto
     return Subject(known.sha256, path, loaded[0], known.cut, behind)
 
 
-def table_row(judge: Judge, table: Path, row: int) -> Subject:
+def table_row(classifier: Classifier, table: Path, row: int) -> Subject:
     """Rows count from 1, not counting the header."""
     from vendor_kit.tables.read import read_batches, select_columns
 
-    columns, before = judge.model.columns, 0
+    columns, before = classifier.model.columns, 0
     for batch in read_batches([table], labelled=False):
         if (place := row - 1 - before) < len(batch):
             name = files.named(batch, columns).sha256[place]

@@ -17,7 +17,7 @@ from vendor_kit.monitoring.alarm import (
     BASELINE_WEEKS,
     LEAST_FILES,
     Drift,
-    State,
+    DriftState,
     Verdicts,
     assess_drift,
 )
@@ -37,7 +37,7 @@ def site_drift(site: Site, model: int | None = None) -> Drift:
     return _assess(number, weeks)
 
 
-def drift_state(connection: Connection) -> State:
+def drift_state(connection: Connection) -> DriftState:
     """The state that `site_drift` gives the active model, from the few weeks that decide it."""
     number = models.active_number(connection)
     mondays = deque(_mondays(connection, number))

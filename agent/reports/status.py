@@ -11,7 +11,7 @@ from agent.retraining.attempts import RetrainState, is_running
 from agent.retraining.promotion import retracted_corrections
 from agent.store import corrections, kits, schema
 from agent.store.site import Site
-from vendor_kit.monitoring.alarm import State
+from vendor_kit.monitoring.alarm import DriftState
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Status:
     failures_in_a_row: int
     schedule_paused: bool
     last_retrain: LastRetrain | None
-    drift: State
+    drift: DriftState
     drift_alarm: bool
 
 
@@ -73,7 +73,7 @@ def site_status(site: Site) -> Status:
             schedule_paused=failures >= model_list.FAILURES_THAT_PAUSE,
             last_retrain=_last_retrain(site, connection),
             drift=drift,
-            drift_alarm=drift is State.ALARM,
+            drift_alarm=drift is DriftState.ALARM,
         )
 
 

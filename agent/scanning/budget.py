@@ -7,7 +7,7 @@ from contextlib import contextmanager
 SMALL_BYTES = 1 << 20  # such files are bounded by the number of threads, and never wait
 
 
-class Budget:
+class ByteBudget:
     def __init__(self, total: int) -> None:
         self._free = total
         self._changed = threading.Condition()

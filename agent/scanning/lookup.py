@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, select
 
+from agent.scanning.classifier import Classifier
 from agent.scanning.container_verdict import Evidence, container_verdict
-from agent.scanning.judge import Judge
 from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, final
 from agent.store import corrections, files, members, schema, vectors
 from vendor_kit.common.arrays import Vectors
@@ -30,7 +30,7 @@ _CORRECTED = select(
 
 
 def look_up(
-    connection: Connection, judge: Judge, digest: str, allowed: Sequence[str] = ()
+    connection: Connection, classifier: Classifier, digest: str, allowed: Sequence[str] = ()
 ) -> Verdict | None:
     """None if the file was neither seen nor corrected. `digest` is an MD5, SHA-1 or SHA-256."""
     file, *others = _files(connection, digest) or [None]
@@ -38,10 +38,10 @@ def look_up(
         raise InsituError(f"Several files have the hash {digest}.", "Give the SHA-256.")
     sha256 = file.sha256 if file else digest
     labels = corrections.standing_labels(connection, sha256)
-    own = _recorded(connection, judge, sha256, file)
-    evidence, start = recorded_evidence(connection, judge, sha256, allowed), ""
+    own = _recorded(connection, classifier, sha256, file)
+    evidence, start = recorded_evidence(connection, classifier, sha256, allowed), ""
     if not evidence.findings and (outer := members.last_opened_in(connection, sha256)):
-        evidence, start = recorded_evidence(connection, judge, outer, allowed), sha256
+        evidence, start = recorded_evidence(connection, classifier, outer, allowed), sha256
     if not evidence.findings:
         return final(own, labels, allowed) if file or labels else None
     if not file or (file.vector_id is None and file.reason is None):
@@ -50,12 +50,12 @@ def look_up(
 
 
 def recorded_evidence(
-    connection: Connection, judge: Judge, sha256: str, allowed: Sequence[str]
+    connection: Connection, classifier: Classifier, sha256: str, allowed: Sequence[str]
 ) -> Evidence:
     """What a container held when it was last opened, with today's model and corrections."""
     findings = members.findings_in(connection, sha256)
     programs = {
-        name: _recorded(connection, judge, name, *_files(connection, name))
+        name: _recorded(connection, classifier, name, *_files(connection, name))
         for name in {str(f.sha256) for f in findings if f.kind == Kind.PROGRAM}
     }
     names = {finding.sha256 for finding in findings if finding.sha256}
@@ -70,10 +70,12 @@ def _files(connection: Connection, digest: str) -> Sequence[Any]:
     return connection.execute(_FILES_BY_LENGTH[len(digest)], {"digest": digest}).all()
 
 
-def _recorded(connection: Connection, judge: Judge, sha256: str, file: Any = None) -> Verdict:
+def _recorded(
+    connection: Connection, classifier: Classifier, sha256: str, file: Any = None
+) -> Verdict:
     """The verdict before corrections."""
-    row = _row(connection, judge, sha256, file.vector_id) if file else None
-    verdict = judge.verdict(sha256, row)[0]
+    row = _row(connection, classifier, sha256, file.vector_id) if file else None
+    verdict = classifier.verdict(sha256, row)[0]
     if row is None:
         verdict = verdict.as_error(file and file.cause, (file and file.reason) or _NO_VECTOR)
     if not file:
@@ -83,12 +85,12 @@ def _recorded(connection: Connection, judge: Judge, sha256: str, file: Any = Non
 
 
 def _row(
-    connection: Connection, judge: Judge, sha256: str, vector_id: int | None
+    connection: Connection, classifier: Classifier, sha256: str, vector_id: int | None
 ) -> Vectors | None:
     if vector_id is None:
         return None
-    scanned = judge.places is not None and files.extracted(connection, sha256)
+    scanned = classifier.column_indices is not None and files.extracted(connection, sha256)
     if scanned and scanned.vector is not None:
-        return scanned.vector[judge.places]
-    rows, usable = vectors.load(connection, [vector_id], judge.model.columns)  # a table's row
+        return scanned.vector[classifier.column_indices]
+    rows, usable = vectors.load(connection, [vector_id], classifier.model.columns)  # a table's row
     return rows[0] if usable[0] else None

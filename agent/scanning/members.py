@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from agent.scanning.budget import Budget
+from agent.scanning.budget import ByteBudget
 from agent.scanning.container_verdict import worth_keeping
 from agent.scanning.verdict import Verdict
 from agent.store import members
@@ -32,7 +32,12 @@ class Members:
     _unchecked: list[Finding] = field(default_factory=list)
 
     def gather(
-        self, found: Iterable[Found], judge: JudgeProgram, jobs: int, memory: Budget, seconds: float
+        self,
+        found: Iterable[Found],
+        judge: JudgeProgram,
+        jobs: int,
+        memory: ByteBudget,
+        seconds: float,
     ) -> None:
         """Stops once the parsers have spent `seconds` on this container's programs."""
         places, spent = {"": ""}, 0.0

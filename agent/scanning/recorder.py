@@ -40,7 +40,7 @@ class NewFile:
 
 
 @dataclass(frozen=True)
-class Opened:
+class ContainerContents:
     """The arguments of `members.replace`."""
 
     findings: Sequence[Finding]
@@ -48,7 +48,7 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ScanRecord:
     """The model's own opinion of a file, whatever a correction says."""
 
     name: str  # the SHA-256
@@ -59,16 +59,16 @@ class Sighting:
     malicious: bool
     reliable: bool | None
     new: NewFile | None
-    opened: Opened | None = None
+    opened: ContainerContents | None = None
 
 
 class Recorder:
-    """While the database cannot be written, sightings wait; past a limit they are `lost`."""
+    """While the database cannot be written, scans wait; past a limit they are `lost`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._changed = threading.Condition()
-        self._waiting: list[Sighting] = []
+        self._waiting: list[ScanRecord] = []
         self._unwritten: dict[str, Extraction] = {}
         self._written = 0
         self._hurry = threading.Event()
@@ -78,15 +78,15 @@ class Recorder:
         self.thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self.thread.start()
 
-    def add(self, sighting: Sighting) -> None:
+    def add(self, scan: ScanRecord) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._has_room() or self.fault, _RETRY_SECONDS)
             if not self._has_room():
                 self.lost += 1
                 return
-            self._waiting.append(sighting)
-            if (new := sighting.new) and new.terms and not new.extraction.is_retry:
-                self._unwritten[sighting.name] = new.extraction
+            self._waiting.append(scan)
+            if (new := scan.new) and new.terms and not new.extraction.is_retry:
+                self._unwritten[scan.name] = new.extraction
             if len(self._waiting) == 1:
                 self._changed.notify_all()
 
@@ -124,7 +124,7 @@ class Recorder:
             if self.fault and self._closed:
                 return
 
-    def _write(self, batch: list[Sighting]) -> None:
+    def _write(self, batch: list[ScanRecord]) -> None:
         fault = None
         try:
             with self._database.writing(durable=False) as connection:
@@ -138,18 +138,18 @@ class Recorder:
             if not fault:
                 del self._waiting[: len(batch)]
                 self._written += len(batch)
-                for sighting in batch:
-                    self._unwritten.pop(sighting.name, None)
+                for scan in batch:
+                    self._unwritten.pop(scan.name, None)
             self._changed.notify_all()
 
 
-def _record(connection: Connection, batch: list[Sighting]) -> None:
-    for sighting in batch:
-        if new := sighting.new:
-            files.add(connection, now=sighting.at, **vars(new))
-        if opened := sighting.opened:
-            members.replace(connection, sighting.name, opened.findings, opened.overran)
+def _record(connection: Connection, batch: list[ScanRecord]) -> None:
+    for scan in batch:
+        if new := scan.new:
+            files.add(connection, now=scan.at, **vars(new))
+        if opened := scan.opened:
+            members.replace(connection, scan.name, opened.findings, opened.overran)
     connection.execute(_TOUCH, [{"name": s.name, "at": s.at, "place": s.place} for s in batch])
-    if scored := [sighting for sighting in batch if sighting.margin is not None]:
+    if scored := [scan for scan in batch if scan.margin is not None]:
         rows = [{key: getattr(s, key) for key in ("name", *_FACTS)} for s in scored]
         connection.execute(_ADD_SCAN, rows)

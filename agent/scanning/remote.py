@@ -52,7 +52,7 @@ def _reply(channel: socket.socket) -> Any:
     raise ConnectionError("the daemon hung up")
 
 
-class Remote:
+class DaemonClient:
     """A connection for each thread. OSError means that the daemon does not serve, or no longer."""
 
     def __init__(self, home: Path) -> None:
@@ -108,8 +108,8 @@ class Remote:
         return Verdict(**reply)
 
 
-def find_daemon(home: Path) -> Remote | None:
+def find_daemon(home: Path) -> DaemonClient | None:
     try:
-        return Remote(home)
+        return DaemonClient(home)
     except OSError:
         return None

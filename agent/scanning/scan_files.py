@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from agent.scanning.ordered import in_order
-from agent.scanning.remote import Remote, find_daemon
+from agent.scanning.remote import DaemonClient, find_daemon
 from agent.scanning.verdict import Verdict
 from vendor_kit.features.samples import walk
 
@@ -34,7 +34,9 @@ def scan_files(home: Path, paths: Iterable[Path], jobs: int | None) -> Generator
         yield replace(verdict, path=str(unanswered.popleft()))
 
 
-def _through_daemon(daemon: Remote, files: Iterable[Path], jobs: int | None) -> Iterator[Verdict]:
+def _through_daemon(
+    daemon: DaemonClient, files: Iterable[Path], jobs: int | None
+) -> Iterator[Verdict]:
     with closing(daemon):
         try:
             yield from in_order(daemon.scan_path, files, min(jobs or daemon.jobs, daemon.jobs))
@@ -70,5 +72,5 @@ def _here(home: Path, files: Iterable[Path], jobs: int | None) -> Iterator[Verdi
 
             scanner = Scanner(stack.enter_context(Site.open(home)), pool)
             stack.callback(scanner.recorder.close)
-            scanner.judge().warm()
+            scanner.classifier().warm()
         yield from in_order(scanner.scan_path, files, pool.jobs)

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from agent.scanning.budget import SMALL_BYTES, Budget
+from agent.scanning.budget import SMALL_BYTES, ByteBudget
+from agent.scanning.classifier import Classifier, ServingModel
 from agent.scanning.container_verdict import Evidence, container_verdict
-from agent.scanning.judge import Judge
 from agent.scanning.lookup import recorded_evidence
 from agent.scanning.members import Members
 from agent.scanning.opening import opened
-from agent.scanning.recorder import NewFile, Opened, Recorder, Sighting
-from agent.scanning.serving import Serving
+from agent.scanning.recorder import ContainerContents, NewFile, Recorder, ScanRecord
 from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, Word, final
 from agent.store import corrections, files, members
 from agent.store.site import Site
@@ -60,22 +59,22 @@ class Scanner:
         self._parsing_terms = repr((EXTRACTOR_VERSION, *astuple(pool.limits)))
         self._unpacking_terms = self._parsing_terms + repr(astuple(self._container_limits))
         self.max_bytes = pool.limits.max_file_bytes
-        self._memory = Budget(_LARGEST_FILES_AT_ONCE * self.max_bytes)
-        self.serving = Serving(site)
+        self._memory = ByteBudget(_LARGEST_FILES_AT_ONCE * self.max_bytes)
+        self.serving = ServingModel(site)
         self.recorder = Recorder(site.database)
 
-    def judge(self) -> Judge:
+    def classifier(self) -> Classifier:
         with self._database.reading() as connection:
             return self.serving.current(connection)
 
-    def file_judge(self, connection: Connection) -> Judge:
-        judge = self.serving.current(connection)
-        if judge.places is None:
+    def file_classifier(self, connection: Connection) -> Classifier:
+        classifier = self.serving.current(connection)
+        if classifier.column_indices is None:
             raise InsituError(
                 "This site's kit is for vectors only, so it cannot scan files.",
                 "Use `insitu score TABLE`, and `insitu label import TABLE` to correct it.",
             )
-        return judge
+        return classifier
 
     def takes_stream(self, size: int) -> bool:
         """Whether a stream may grow this large. Over the limit, it may yet be a corrected file."""
@@ -105,8 +104,10 @@ class Scanner:
 
     def unjudged(self, path: str | None, word: Word, reason: str) -> Verdict:
         with self._database.reading() as connection:
-            judge = self.file_judge(connection)
-        return Verdict(path, None, word, None, judge.model.threshold, judge.number, reason=reason)
+            classifier = self.file_classifier(connection)
+        return Verdict(
+            path, None, word, None, classifier.model.threshold, classifier.number, reason=reason
+        )
 
     def _scan(self, content: Content, path: str | None) -> Verdict:
         program, size = is_program(content), content.size
@@ -129,7 +130,7 @@ class Scanner:
         # Asked before the database, since it leaves the recorder only once it is there.
         unwritten = self.recorder.unwritten(sha256)
         with self._database.reading() as connection:
-            judge = self.file_judge(connection)
+            classifier = self.file_classifier(connection)
             known = files.remembered(connection, sha256, self._parsing_terms)
             labels = corrections.standing_labels(connection, sha256)
         is_plain = bool(known and known[2]) or (
@@ -143,9 +144,9 @@ class Scanner:
             digests = files.Digests.of(data, sha256)
             new = NewFile(digests, len(data), extraction, self._parsing_terms, is_plain)
             with self._database.reading() as connection:  # parsing may have taken long
-                judge = self.file_judge(connection)
+                classifier = self.file_classifier(connection)
                 labels = files.labels_for(connection, digests)
-        verdict, margin = judge.of_extraction(sha256, extraction)
+        verdict, margin = classifier.of_extraction(sha256, extraction)
         self._record(verdict, path, margin, new)
         facts = replace(verdict, path=path, size=len(data), **vars(digests))
         return _Judged(facts, labels, extraction.seconds, not is_plain)
@@ -182,8 +183,8 @@ class Scanner:
             is_recorded, overran_under = members.standing_of(connection, sha256)
             is_hopeless = overran_under == self._unpacking_terms
             if is_hopeless:
-                judge = self.file_judge(connection)
-                evidence = recorded_evidence(connection, judge, sha256, self.allowed)
+                classifier = self.file_classifier(connection)
+                evidence = recorded_evidence(connection, classifier, sha256, self.allowed)
                 # Unless a member's record has expired, or was lost to a failure of this host's.
                 is_hopeless = all(
                     p.verdict != "error" or p.cause for p in evidence.programs.values()
@@ -201,14 +202,14 @@ class Scanner:
                 own = final(replace(own, **vars(digests)), files.labels_for(connection, digests))
             verdict = container_verdict(own, evidence)
         overran = any(finding.is_overrun for finding in evidence.findings)
-        held = Opened(evidence.findings, self._unpacking_terms if overran else None)
+        held = ContainerContents(evidence.findings, self._unpacking_terms if overran else None)
         self._record(own, own.path, None, NewFile(digests, content.size, Extraction(None)), held)
         if overran and not is_hopeless:
             self.recorder.flush(_FLUSH_SECONDS)  # or a client that tries again would wait as long
         return verdict
 
     def _open(self, content: Content, place: str) -> Members:
-        def judge(data: bytes, name: str) -> tuple[Verdict, float]:
+        def judge_member(data: bytes, name: str) -> tuple[Verdict, float]:
             verdict, labels, seconds, _ = self._program(data, inside(place, name))
             if labels:
                 found.labels[str(verdict.sha256)] = labels
@@ -217,7 +218,7 @@ class Scanner:
         found, limits = Members(self._database), self._container_limits
         with closing(self._pool.unpackers.unpack(content, limits)) as unpacked:
             seconds = limits.seconds_for(content.size)
-            found.gather(unpacked, judge, self._pool.jobs, self._memory, seconds)
+            found.gather(unpacked, judge_member, self._pool.jobs, self._memory, seconds)
         return found
 
     def _record(
@@ -226,8 +227,8 @@ class Scanner:
         path: str | None,
         margin: float | None,
         new: NewFile | None,
-        held: Opened | None = None,
+        held: ContainerContents | None = None,
     ) -> None:
         place = os.fsencode(path) if path else None
         opinion = verdict.model, margin, verdict.verdict == "malicious", verdict.reliable
-        self.recorder.add(Sighting(str(verdict.sha256), time.time(), place, *opinion, new, held))
+        self.recorder.add(ScanRecord(str(verdict.sha256), time.time(), place, *opinion, new, held))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from agent.scanning.judge import Judge, Scored
+from agent.scanning.classifier import Classifier, Scored
 from agent.store import files
 from agent.store.schema import scans
 from agent.store.site import Site
@@ -28,21 +28,21 @@ def score_table(
     site: Site, source: Path, output: Path, number: int | None, record: bool, progress: Progress
 ) -> ScoredTable:
     with site.database.reading() as connection:
-        judge = Judge.load(site, connection, number)
+        classifier = Classifier.load(site, connection, number)
     rows = malicious = 0
     with TableWriter(output) as writer:
         for table in read_batches([source], labelled=False):
-            scored = judge.score(select_columns(table, judge.model.columns))
+            scored = classifier.score(select_columns(table, classifier.model.columns))
             verdicts = {"malicious": scored.malicious, "certified": scored.certified}
             writer.write(table, {"score": scored.scores, **verdicts})
             if record:
                 with site.database.writing(durable=False) as connection:
-                    named = files.named(table, judge.model.columns)
-                    _record(connection, named, scored, judge.number)
+                    named = files.named(table, classifier.model.columns)
+                    _record(connection, named, scored, classifier.number)
             rows += len(table)
             malicious += int(scored.malicious.sum())
             progress("Scoring", rows, None)
-    return ScoredTable(rows, malicious, judge.number, judge.model.threshold)
+    return ScoredTable(rows, malicious, classifier.number, classifier.model.threshold)
 
 
 def _record(connection: Connection, table: Table, scored: Scored, model: int) -> None:

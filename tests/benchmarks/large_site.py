@@ -15,7 +15,7 @@ import numpy as np
 from agent.daemon.schedule import due as schedule
 from agent.daemon.schedule.retention import Expiry, used_bytes
 from agent.retraining import inputs
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.store import corrections, vectors
 from agent.store.settings import RetentionSettings
 from agent.store.site import Site
@@ -39,7 +39,9 @@ def fill(site, rows, scans):
     names = [rng.bytes(32).hex() for _ in range(count)]
     packed = list(map(vectors.pack, rows))
     with site.database.writing(durable=False) as connection:
-        scored = (judge := Judge.load(site, connection)).score(rows[:, judge.places])
+        scored = (classifier := Classifier.load(site, connection)).score(
+            rows[:, classifier.column_indices]
+        )
         said = np.c_[scored.margins, scored.malicious, scored.trust.reliable].tolist()
         add = connection.connection.driver_connection.executemany
         add(
@@ -78,7 +80,7 @@ def timed(work):
 
 def retrain_inputs(site):
     with site.database.reading() as connection:
-        columns = Judge.load(site, connection).model.columns
+        columns = Classifier.load(site, connection).model.columns
         inputs.local_rows(connection, connection.execute(corrections.trainable()).all(), columns)
         inputs.recent_scans(connection, site.settings.retrain.recent_days, columns)
 

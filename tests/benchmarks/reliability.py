@@ -11,7 +11,7 @@ from tests.benchmarks.android import UNTOUCHED, android
 from vendor_kit.evaluation.bench import Bench
 from vendor_kit.evaluation.slots import schedule
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.monitoring.alarm import State, Verdicts, assess_drift
+from vendor_kit.monitoring.alarm import DriftState, Verdicts, assess_drift
 from vendor_kit.monitoring.conformal import Conformal
 
 
@@ -33,7 +33,7 @@ def judged_weeks(days, margins, flagged, reliable):
 def alarms(weeks):
     return {
         "shifted": np.mean([bool(week.signals) for week in weeks]),
-        "alarm": np.mean([week.state is State.ALARM for week in weeks]),
+        "alarm": np.mean([week.state is DriftState.ALARM for week in weeks]),
     }
 
 
@@ -67,7 +67,7 @@ def one_seed(table, planned, seed, shuffles):
         for order, weeks in (("real", real), ("shuffled", shuffled)):
             found = alarms([week for week in weeks if within(np.datetime64(week.start))])
             figures[name] |= {f"{order}_weeks_{key}": share for key, share in found.items()}
-    return figures, next((str(week.start) for week in real if week.state is State.ALARM), None)
+    return figures, next((str(week.start) for week in real if week.state is DriftState.ALARM), None)
 
 
 def run(small: bool) -> dict:

@@ -63,10 +63,10 @@ class Content:
 
     def open(self) -> io.BufferedReader:
         """A file object of its own, for a library to read."""
-        return io.BufferedReader(_Stream(self))
+        return io.BufferedReader(_ContentStream(self))
 
 
-class _Stream(io.RawIOBase):
+class _ContentStream(io.RawIOBase):
     def __init__(self, content: Content) -> None:
         self._content, self._position = content, 0
 

@@ -9,7 +9,7 @@ import pefile
 from vendor_kit.features.shortcuts.exceptions import check_exceptions
 from vendor_kit.features.shortcuts.exports import read_exports
 from vendor_kit.features.shortcuts.imports import ordinal_import, read_imports
-from vendor_kit.features.shortcuts.layout import Irregular, Layout
+from vendor_kit.features.shortcuts.layout import Image, Irregular
 from vendor_kit.features.shortcuts.relocations import check_relocations
 from vendor_kit.features.shortcuts.resources import check_resources
 
@@ -29,7 +29,7 @@ class Directories:
 
 def read_directories(pe: pefile.PE, data: bytes) -> Directories:
     """Finish the parse of a `pe` that has only its headers loaded."""
-    image = Layout(pe, data)
+    image = Image(pe, data)
     entries = pe.OPTIONAL_HEADER.DATA_DIRECTORY
     left = {
         index: (entries[index].VirtualAddress, entries[index].Size)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pefile
 
+from vendor_kit.features.byte_counts import ByteCounts
 from vendor_kit.features.columns import (
     COFF_FIELDS,
     DIRECTORIES,
@@ -14,7 +15,6 @@ from vendor_kit.features.columns import (
     FILE_FLAGS,
     OPTIONAL_FIELDS,
 )
-from vendor_kit.features.contents import Contents
 
 _COFF_SOURCES = (
     "TimeDateStamp NumberOfSections NumberOfSymbols SizeOfOptionalHeader PointerToSymbolTable"
@@ -64,28 +64,28 @@ def describe_directories(pe: pefile.PE, has_relocations: bool) -> list[dict[str,
     ]
 
 
-def describe_sections(pe: pefile.PE, contents: Contents, file_size: int) -> dict[str, Any]:
+def describe_sections(pe: pefile.PE, counts: ByteCounts, file_size: int) -> dict[str, Any]:
     overlay_start = pe.get_overlay_data_start_offset()
     overlay_size = 0 if overlay_start is None else file_size - overlay_start
     return {
         "entry": _entry_section(pe),
-        "sections": [_describe_section(section, contents, file_size) for section in pe.sections],
+        "sections": [_describe_section(section, counts, file_size) for section in pe.sections],
         "overlay": {
             "size": overlay_size,
             "size_ratio": overlay_size / file_size,
-            "entropy": contents.entropy_between(file_size - overlay_size, file_size),
+            "entropy": counts.entropy_between(file_size - overlay_size, file_size),
         },
     }
 
 
 def _describe_section(
-    section: pefile.SectionStructure, contents: Contents, file_size: int
+    section: pefile.SectionStructure, counts: ByteCounts, file_size: int
 ) -> dict[str, Any]:
     start, size = section.get_PointerToRawData_adj(), section.SizeOfRawData
     return {
         "name": _name(section),
         "size": size,
-        "entropy": contents.entropy_between(start, start + size),
+        "entropy": counts.entropy_between(start, start + size),
         "vsize": section.Misc_VirtualSize,
         "size_ratio": size / file_size,
         "vsize_ratio": size / max(section.Misc_VirtualSize, 1),

@@ -8,8 +8,8 @@ import pefile
 
 from vendor_kit.features import headers
 from vendor_kit.features.authenticode import describe_signatures
+from vendor_kit.features.byte_counts import ByteCounts, entropy
 from vendor_kit.features.columns import WARNINGS
-from vendor_kit.features.contents import Contents, entropy
 from vendor_kit.features.directories import read_directories
 from vendor_kit.features.parser import parsed_headers
 from vendor_kit.features.strings import describe_strings
@@ -24,7 +24,7 @@ _BEGINNINGS = tuple(entry[:-3] for entry in reversed(_BY_LENGTH) if entry.endswi
 
 
 @dataclass(frozen=True)
-class Survey:
+class ParsedFile:
     record: RawRecord
     cut: bool
     error: str | None
@@ -32,15 +32,15 @@ class Survey:
 
 def raw_record(data: bytes) -> RawRecord:
     """If pefile cannot parse the file, the groups from `header` on are empty."""
-    return survey(data).record
+    return parse_file(data).record
 
 
-def survey(data: bytes) -> Survey:
-    contents = Contents(data)
+def parse_file(data: bytes) -> ParsedFile:
+    counts = ByteCounts(data)
     structure, cut, error = _unparsed(), False, None
     try:
         with parsed_headers(data) as pe:
-            structure, cut = _structure(pe, data, contents), headers.is_cut(pe, data)
+            structure, cut = _structure(pe, data, counts), headers.is_cut(pe, data)
     except pefile.PEFormatError as rejection:
         error = f"Not a valid PE file: {str(rejection.value).rstrip('.')}"
     except MemoryError:
@@ -50,16 +50,16 @@ def survey(data: bytes) -> Survey:
     record = {
         "general": {
             "size": len(data),
-            "entropy": entropy(contents.histogram),
+            "entropy": entropy(counts.histogram),
             "is_pe": int(error is None),
             "start_bytes": list(data[:4].ljust(4, b"\0")),
         },
-        "histogram": contents.histogram.tolist(),
-        "byteentropy": contents.byte_entropy.ravel().tolist(),
+        "histogram": counts.histogram.tolist(),
+        "byteentropy": counts.byte_entropy.ravel().tolist(),
         "strings": describe_strings(data),
         **structure,
     }
-    return Survey(record, cut, error)
+    return ParsedFile(record, cut, error)
 
 
 def _unparsed() -> RawRecord:
@@ -69,16 +69,16 @@ def _unparsed() -> RawRecord:
     }
 
 
-def _structure(pe: pefile.PE, data: bytes, contents: Contents) -> RawRecord:
+def _structure(pe: pefile.PE, data: bytes, counts: ByteCounts) -> RawRecord:
     directories = read_directories(pe, data)
     rich = pe.parse_rich_header()
     warnings = {*pe.get_warnings(), *directories.warnings}
     # pefile counts bytes only in a full load.
-    if contents.histogram[0] / len(data) > 0.5 or contents.histogram[1:].max() / len(data) > 0.15:
+    if counts.histogram[0] / len(data) > 0.5 or counts.histogram[1:].max() / len(data) > 0.15:
         warnings.add("Byte 0x")
     return {
         "header": headers.describe_header(pe),
-        "section": headers.describe_sections(pe, contents, len(data)),
+        "section": headers.describe_sections(pe, counts, len(data)),
         "imports": directories.imports,
         "exports": directories.exports,
         "datadirectories": headers.describe_directories(pe, directories.has_relocations),

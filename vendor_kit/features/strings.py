@@ -11,9 +11,9 @@ import hyperscan
 import numpy as np
 
 from vendor_kit.common.files import write_atomically
+from vendor_kit.features.byte_counts import Bytes, Counts, entropy
 from vendor_kit.features.cache import cache_directory
 from vendor_kit.features.columns import STRING_PATTERNS
-from vendor_kit.features.contents import Bytes, Counts, entropy
 from vendor_kit.features.kernels import kernel
 
 _SHORTEST = 5

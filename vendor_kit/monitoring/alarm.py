@@ -25,7 +25,7 @@ _LEAST_RATIO, _LEAST_CHANGE = 1.25, 0.01  # of a share
 _LEAST_SHIFT = 0.1
 
 
-class State(StrEnum):
+class DriftState(StrEnum):
     LEARNING = "learning"
     STEADY = "steady"
     WATCH = "watch"
@@ -58,7 +58,7 @@ class Week(Record):
     finished: bool
     score_shift: float | None  # the widest gap between its scores' distribution and the baseline's
     signals: tuple[Signal, ...]
-    state: State
+    state: DriftState
 
     @property
     def standing(self) -> str:
@@ -77,7 +77,7 @@ class Baseline(Record):
 
 class Drift(Record):
     model: int
-    state: State
+    state: DriftState
     alarm: bool
     recommendation: str
     baseline: Baseline | None
@@ -116,7 +116,7 @@ def assess_drift(model: int, verdicts: Verdicts, today: date = date.max) -> Drif
     first_weeks = max(BASELINE_WEEKS, int(np.searchsorted(running, BASELINE_FILES)) + 1)
     pooled = _Window.of(verdicts, order[: running[:first_weeks][-1]]) if windows else None
 
-    weeks, state = [], State.LEARNING
+    weeks, state = [], DriftState.LEARNING
     latest: tuple[Signal, ...] = ()
     for number, (start, window) in enumerate(zip(starts.tolist(), windows, strict=True)):
         shift, finished = None, (today - start).days >= 7
@@ -125,10 +125,14 @@ def assess_drift(model: int, verdicts: Verdicts, today: date = date.max) -> Drif
             shift = _shift(window, pooled)
             signals = _signals(window, shift, pooled, windows[:first_weeks])
             if signals:
-                state = State.ALARM if state in (State.WATCH, State.ALARM) else State.WATCH
+                state = (
+                    DriftState.ALARM
+                    if state in (DriftState.WATCH, DriftState.ALARM)
+                    else DriftState.WATCH
+                )
                 latest = signals
             elif finished:
-                state = State.STEADY
+                state = DriftState.STEADY
         weeks.append(
             Week(
                 start=start,
@@ -145,7 +149,7 @@ def assess_drift(model: int, verdicts: Verdicts, today: date = date.max) -> Drif
     return Drift(
         model=model,
         state=state,
-        alarm=state is State.ALARM,
+        alarm=state is DriftState.ALARM,
         recommendation=_recommend(state, latest, weeks),
         baseline=Baseline(files=len(pooled), unreliable=pooled.unreliable, flagged=pooled.flagged)
         if pooled
@@ -196,19 +200,19 @@ def _shift(week: _Window, other: _Window) -> float:
     )
 
 
-def _recommend(state: State, signals: Sequence[Signal], weeks: Sequence[Week]) -> str:
+def _recommend(state: DriftState, signals: Sequence[Signal], weeks: Sequence[Week]) -> str:
     seen = ", ".join(signals)
-    if state is State.ALARM:
+    if state is DriftState.ALARM:
         return (
             f"Traffic has moved away from this model's first weeks ({seen}). "
             "Label the files that `insitu review` lists, then run `insitu retrain`."
         )
-    if state is State.WATCH:
+    if state is DriftState.WATCH:
         return (
             f"The latest week was unusual ({seen}); a second in a row raises the alarm. "
             "`insitu review` lists the files worth a look."
         )
-    if state is State.STEADY:
+    if state is DriftState.STEADY:
         return "Traffic looks as it did in this model's first weeks. Drift calls for no retrain."
     return (
         f"Keep scanning. A baseline takes {BASELINE_WEEKS} weeks and {BASELINE_FILES} files, and "

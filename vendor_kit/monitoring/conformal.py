@@ -29,7 +29,7 @@ class Cutoffs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Assessment:
+class Reliability:
     """One entry a verdict."""
 
     credibility: Floats  # the p-value of the class given
@@ -62,13 +62,13 @@ class Conformal:
         credibility = uncut.assess(margins).credibility
         return replace(uncut, cutoffs=search_cutoffs(credibility, margins >= threshold, labels))
 
-    def assess(self, margins: Floats) -> Assessment:
+    def assess(self, margins: Floats) -> Reliability:
         benign_below = np.searchsorted(self.benign, margins, "left")
         p_benign = (len(self.benign) - benign_below) / len(self.benign)
         p_malicious = np.searchsorted(self.malicious, margins, "right") / len(self.malicious)
         flagged = margins >= self.threshold
         credibility = np.where(flagged, p_malicious, p_benign)
-        return Assessment(
+        return Reliability(
             credibility,
             1 - np.where(flagged, p_benign, p_malicious),
             credibility >= np.where(flagged, self.cutoffs.malicious, self.cutoffs.benign),

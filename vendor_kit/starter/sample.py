@@ -12,7 +12,7 @@ import numpy as np
 from vendor_kit.common.progress import Progress
 from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.starter.published import FIRST_TEST_DAY
-from vendor_kit.starter.weeks import Week, training_weeks
+from vendor_kit.starter.weeks import WeekFile, training_weeks
 from vendor_kit.tables.ember2024 import numbered_lines, parse_line
 from vendor_kit.tables.table import UNLABELLED
 from vendor_kit.tables.vector_rows import as_table
@@ -24,7 +24,7 @@ _STEP = "Sampling the weeks"
 
 
 def sample_weeks(
-    weeks: Sequence[Week],
+    weeks: Sequence[WeekFile],
     rows: int,
     folder: Path,
     threads: int,
@@ -54,7 +54,7 @@ def sample_weeks(
     return [path for path in plan if path.exists()]
 
 
-def _save_sample(week: Week, count: int, path: Path) -> str | None:
+def _save_sample(week: WeekFile, count: int, path: Path) -> str | None:
     """Gives a remark if some of the records drawn cannot be used."""
     with week.open() as stream:
         drawn = draw(numbered_lines(str(week), stream), count)

@@ -17,7 +17,7 @@ _NOT_PE = re.compile(r"(?<![a-z])(APK|ELF|PDF)_[^/]*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Week:
+class WeekFile:
     """One week's records of one file type. `version` changes when they do."""
 
     kind: FileType
@@ -50,7 +50,7 @@ def find_model(folder: Path) -> Path:
     raise InsituError(f"{folder} lacks {MODEL.name}.", f"Copy it there from {MODEL.repo}.")
 
 
-def find_weeks(folder: Path) -> list[Week]:
+def find_weeks(folder: Path) -> list[WeekFile]:
     """Every week of every PE type. Files of other names, such as training archives, stay unread."""
     return [week for kind in FILE_TYPES for week in _weeks_of(kind, folder)]
 
@@ -70,13 +70,13 @@ def _named(folder: Path, pattern: str) -> list[Path]:
     return [path for path in found if path.is_file()]
 
 
-def _weeks_of(kind: FileType, folder: Path) -> list[Week]:
+def _weeks_of(kind: FileType, folder: Path) -> list[WeekFile]:
     if archives := _named(folder, kind.archive.name):
         return _archived(kind, archives[0])
     # thrember's downloader unpacks the archives and deletes them.
     if unpacked := {path.name: path for path in _named(folder, f"*{kind.name}_test.jsonl")}:
         return [
-            Week(kind, path, None, f"{name} {path.stat().st_size} {path.stat().st_mtime_ns}")
+            WeekFile(kind, path, None, f"{name} {path.stat().st_size} {path.stat().st_mtime_ns}")
             for name, path in unpacked.items()
         ]
     if training := _named(folder, f"*{kind.name}_train.*"):
@@ -86,7 +86,7 @@ def _weeks_of(kind: FileType, folder: Path) -> list[Week]:
     )
 
 
-def _archived(kind: FileType, path: Path) -> list[Week]:
+def _archived(kind: FileType, path: Path) -> list[WeekFile]:
     with unpacking(path), zipfile.ZipFile(path) as archive:
         entries = [archive.getinfo(name) for name in members(archive) if not _NOT_PE.search(name)]
     if not entries:
@@ -95,6 +95,6 @@ def _archived(kind: FileType, path: Path) -> list[Week]:
         if _NOT_FOR_TESTING.search(entry.filename):
             raise training_weeks(f"{path} holds {entry.filename}")
     return [
-        Week(kind, path, entry.filename, f"{path.name} {entry.filename} {entry.CRC}")
+        WeekFile(kind, path, entry.filename, f"{path.name} {entry.filename} {entry.CRC}")
         for entry in entries
     ]

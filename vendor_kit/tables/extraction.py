@@ -23,7 +23,7 @@ _BATCH_ROWS = 64
 
 
 @dataclass
-class Tally:
+class ExtractionCounts:
     """`skipped` counts files that do not begin with MZ, and records of other file types."""
 
     rows: int = 0
@@ -41,11 +41,11 @@ def extract_table(
     extractor: Extractor,
     label: int = UNLABELLED,
     progress: Progress = silent,
-) -> Tally:
+) -> ExtractionCounts:
     """Rows of PE files come first, then the data set's. `label` goes to rows that have none."""
     for path in paths:
         path.stat()  # a mistyped path must not cost a long run, or give half a table
-    tally = Tally()
+    tally = ExtractionCounts()
     named = set(paths)
     data_set: list[Path] = []
 
@@ -74,7 +74,7 @@ def extract_table(
     return tally
 
 
-def _usable_rows(results: Iterable[FileResult], tally: Tally) -> Iterator[VectorRow]:
+def _usable_rows(results: Iterable[FileResult], tally: ExtractionCounts) -> Iterator[VectorRow]:
     for result in results:
         extraction = result.extraction
         if extraction is None:
@@ -87,7 +87,7 @@ def _usable_rows(results: Iterable[FileResult], tally: Tally) -> Iterator[Vector
             yield VectorRow(extraction.vector, UNLABELLED, result.sha256, path=str(result.path))
 
 
-def _nothing_found(tally: Tally) -> InsituError:
+def _nothing_found(tally: ExtractionCounts) -> InsituError:
     first = " The first failure, {}: {}.".format(*tally.failed[0]) if tally.failed else ""
     return InsituError(
         f"No rows were extracted: {tally.skipped:,} not PE, {len(tally.cut):,} cut short, "

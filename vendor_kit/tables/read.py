@@ -19,7 +19,7 @@ from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.sources import (
     DESCRIPTIVE,
     RESERVED,
-    Source,
+    TableSource,
     column_key,
     open_source,
     with_constants,
@@ -32,7 +32,7 @@ _UNROUNDED_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Rows:
+class NumberedRows:
     """A batch, with each row's number in its file and the texts of the columns asked for."""
 
     table: Table
@@ -133,8 +133,8 @@ def feature_names(header: Iterable[str]) -> list[str]:
 
 
 def read_rows(
-    source: Source, labelled: bool, columns: Sequence[str] | None, texts: Sequence[str] = ()
-) -> Iterator[Rows]:
+    source: TableSource, labelled: bool, columns: Sequence[str] | None, texts: Sequence[str] = ()
+) -> Iterator[NumberedRows]:
     """Read one file. `texts` names columns whose cells the caller wants as they are written."""
     rows = None
     for rows in _rows(source, labelled, columns, texts):
@@ -144,8 +144,8 @@ def read_rows(
 
 
 def _rows(
-    source: Source, labelled: bool, columns: Sequence[str] | None, texts: Sequence[str]
-) -> Iterator[Rows]:
+    source: TableSource, labelled: bool, columns: Sequence[str] | None, texts: Sequence[str]
+) -> Iterator[NumberedRows]:
     keys = list(map(column_key, source.header))
     features = tuple(feature_names(keys) if columns is None else map(column_key, columns))
     _check_header(source.name, keys, features, labelled)
@@ -177,11 +177,11 @@ def _rows(
             path=reader.texts(given["path"], "path") if "path" in given else path,
         )
         written = {name: reader.texts(given[name], name) for name in texts if name in given}
-        yield Rows(table, block.numbers, written)
+        yield NumberedRows(table, block.numbers, written)
 
 
 @contextmanager
-def _open_part(part: Part) -> Iterator[Source]:
+def _open_part(part: Part) -> Iterator[TableSource]:
     with open_source(part.path) as source:
         yield with_constants(source, part.partition)
 

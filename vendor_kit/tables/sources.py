@@ -34,7 +34,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     """`blocks` takes the positions in `header` of the text columns and the numeric ones."""
 
     name: str
@@ -57,7 +57,7 @@ def is_parquet(path: Path) -> bool:
 
 
 @contextmanager
-def open_source(path: Path) -> Iterator[Source]:
+def open_source(path: Path) -> Iterator[TableSource]:
     require_regular(path)
     try:
         if is_parquet(path):
@@ -65,7 +65,7 @@ def open_source(path: Path) -> Iterator[Source]:
 
             with path.open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
                 header = tuple(file.schema_arrow.names)
-                yield Source(str(path), header, partial(_parquet_blocks, path, file), False)
+                yield TableSource(str(path), header, partial(_parquet_blocks, path, file), False)
         else:
             with open_sheets(path) as sheets:
                 yield sheet_source(_table_sheet(path, sheets))
@@ -78,7 +78,7 @@ def open_source(path: Path) -> Iterator[Source]:
         ) from error
 
 
-def with_constants(source: Source, constants: Mapping[str, str]) -> Source:
+def with_constants(source: TableSource, constants: Mapping[str, str]) -> TableSource:
     """Add columns that have one value in every row, unless the file has them already."""
     present, width = set(map(column_key, source.header)), len(source.header)
     added = {name: value for name, value in constants.items() if column_key(name) not in present}
@@ -137,14 +137,14 @@ def _is_header(keys: list[str]) -> bool:
     return "label" in keys or "sha256" in keys
 
 
-def sheet_source(sheet: Sheet) -> Source:
+def sheet_source(sheet: Sheet) -> TableSource:
     position = _header_position(sheet)
     header = tuple(map(from_text, sheet.cells(sheet.head[position])))
     if len(header) > MAX_COLUMNS:
         raise InsituError(
             f"{sheet.name} has more than {MAX_COLUMNS:,} columns.", "Save it one row a line."
         )
-    return Source(sheet.name, header, partial(_sheet_blocks, sheet, position, header), True)
+    return TableSource(sheet.name, header, partial(_sheet_blocks, sheet, position, header), True)
 
 
 def _header_position(sheet: Sheet) -> int:

@@ -35,11 +35,11 @@ def daemon(
     home: HomeOption = None,
 ) -> None:
     """Serve verdicts, watch folders and retrain on schedule, until SIGTERM."""
-    from agent.daemon.options import Options
+    from agent.daemon.paths import PathOptions
     from agent.daemon.start import start_daemon
 
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable())
     logging.basicConfig(handlers=[handler])
-    options = Options(clamd_socket, api_socket, watch or (), verdict_log)
+    options = PathOptions(clamd_socket, api_socket, watch or (), verdict_log)
     raise typer.Exit(0 if start_daemon(site_home(home), options) else 1)

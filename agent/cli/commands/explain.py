@@ -31,15 +31,15 @@ def explain(
         from agent.cli.explain_output import print_explanation
         from agent.explain import explain
         from agent.explain import subject as explain_subject
-        from agent.scanning.judge import Judge
+        from agent.scanning.classifier import Classifier
 
         with site.database.reading() as connection:
-            judge = Judge.load(site, connection, model)
+            classifier = Classifier.load(site, connection, model)
             if row is None:
-                subject = explain_subject.find_subject(connection, judge, target, pool)
+                subject = explain_subject.find_subject(connection, classifier, target, pool)
             else:
-                subject = explain_subject.table_row(judge, Path(target), row)
-            found = explain.explain(site, connection, judge, subject, top)
+                subject = explain_subject.table_row(classifier, Path(target), row)
+            found = explain.explain(site, connection, classifier, subject, top)
     if as_json:
         details = dict(vars(found))
         print_json(vars(details.pop("verdict")) | details)

@@ -141,8 +141,8 @@ def look_up_hash(request: Request, caller: Anyone, digest: _Hash) -> Answer:
     service, digest = service_of(request), digest.lower()
     service.scanner.recorder.flush(_FLUSH_SECONDS)
     with service.site.database.reading() as connection:
-        judge = service.scanner.serving.current(connection)
-        verdict = look_up(connection, judge, digest, service.scanner.allowed)
+        classifier = service.scanner.serving.current(connection)
+        verdict = look_up(connection, classifier, digest, service.scanner.allowed)
         if not verdict:
             raise RefusedError(404, "No file with that hash is known.", "Send it to /v1/scan.")
         corrected = was_ever_corrected(connection, verdict.sha256, digest)
@@ -208,12 +208,12 @@ def drift(request: Request, caller: Analyst) -> Drift:
 def health(request: Request) -> Health:
     """`degraded` means that the daemon answers, and that an admin has something to mend."""
     service = service_of(request)
-    judge, problems = service.scanner.judge(), service.problems()
+    classifier, problems = service.scanner.classifier(), service.problems()
     return Health(
         status="degraded" if problems else "ok",
         problems=list(map(as_text, problems)),
-        model=judge.number,
-        scans_files=judge.places is not None,
+        model=classifier.number,
+        scans_files=classifier.column_indices is not None,
         version=service.version,
     )
 

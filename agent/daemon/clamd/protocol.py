@@ -183,7 +183,7 @@ class _Conversation:
             case b"VERSIONCOMMANDS":
                 return f"{self._information(b'VERSION')}| COMMANDS: {_ALL.decode()}"
             case b"RELOAD":
-                self.service.scanner.judge()
+                self.service.scanner.classifier()
                 return "RELOADING"
             case b"STATS":
                 jobs, scanning = self.service.jobs, self.service.scanning

@@ -16,7 +16,7 @@ _DAY = 86400
 
 
 @dataclass(frozen=True)
-class Facts:
+class ScheduleFacts:
     inputs: str  # a digest of the kit and of the corrections that can be trained on
     has_news: bool  # the latest candidate was made from other inputs, or there is none
     new_corrections: int
@@ -27,12 +27,14 @@ class Facts:
     awaiting_approval: int
 
 
-def can_learn(facts: Facts, tried_inputs: str | None) -> bool:
+def can_learn(facts: ScheduleFacts, tried_inputs: str | None) -> bool:
     """The same inputs would give the same model, and cost a use of the holdout."""
     return facts.has_news and facts.inputs != tried_inputs and not facts.paused
 
 
-def reason(facts: Facts, settings: ScheduleSettings, drifting: bool, now: float) -> str | None:
+def reason(
+    facts: ScheduleFacts, settings: ScheduleSettings, drifting: bool, now: float
+) -> str | None:
     """The trigger that holds now, cron apart."""
     if now < facts.last_ended_at + settings.rest_hours * 3600:
         return None
@@ -43,7 +45,7 @@ def reason(facts: Facts, settings: ScheduleSettings, drifting: bool, now: float)
     return "drift" if settings.on_drift and drifting else None
 
 
-def read_facts(connection: Connection) -> Facts:
+def read_facts(connection: Connection) -> ScheduleFacts:
     latest = models.entries(connection)[-1]
     digest = hashlib.sha256(b"%d" % latest.kit_id)
     for row in connection.execute(corrections.trainable()):
@@ -56,7 +58,7 @@ def read_facts(connection: Connection) -> Facts:
         retrains.c.state.in_([RetrainState.FINISHED, RetrainState.FAILED])
     )
     states = [model.state for model in model_list.summaries(connection)]
-    return Facts(
+    return ScheduleFacts(
         inputs=digest.hexdigest(),
         has_news=has_rows and bool(changed),
         new_corrections=new,

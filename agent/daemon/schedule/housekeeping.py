@@ -13,7 +13,7 @@ from agent.daemon.service import Service
 from agent.reports.drift import drift_state
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import write_atomically
-from vendor_kit.monitoring.alarm import State
+from vendor_kit.monitoring.alarm import DriftState
 
 _DRIFT_SECONDS = 3600
 _RETRY_SECONDS = 5
@@ -65,11 +65,11 @@ class _Jobs:
 
     def drift(self) -> None:
         """Hourly, and as soon as another model serves, so that an old alarm does not linger."""
-        wanted = (self._service.scanner.serving.judge.number, time.time() // _DRIFT_SECONDS)
+        wanted = (self._service.scanner.serving.classifier.number, time.time() // _DRIFT_SECONDS)
         if wanted == self._drift_of:
             return
         with self._site.database.reading() as connection:
-            self._retrainer.drifting = drift_state(connection) is State.ALARM
+            self._retrainer.drifting = drift_state(connection) is DriftState.ALARM
         self._drift_of = wanted
         self._service.metrics.gauges["drift_alarm"].set(self._retrainer.drifting)
 

@@ -19,7 +19,7 @@ from itertools import islice
 from pathlib import Path
 
 from agent.daemon.events import Origin
-from agent.daemon.places import how_to_grant
+from agent.daemon.paths import how_to_grant
 from agent.daemon.service import Service
 from agent.daemon.watch import marks as watch_marks
 from agent.daemon.watch.folder_events import FolderEvents

@@ -12,11 +12,13 @@ from agent.labels.formats.records import judge_record, record_label, text_at
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.tables.cells import CellReader
 from vendor_kit.tables.read import read_rows
-from vendor_kit.tables.sources import Source, column_key
+from vendor_kit.tables.sources import TableSource, column_key
 from vendor_kit.tables.table import UNLABELLED
 
 
-def table_claims(source: Source, columns: Sequence[str], labelling: Labelling) -> Iterator[Claim]:
+def table_claims(
+    source: TableSource, columns: Sequence[str], labelling: Labelling
+) -> Iterator[Claim]:
     # With all of the extractor's columns kept, the rows outlive a change of kit.
     is_whole = set(map(column_key, source.header)) >= set(COLUMNS) >= set(columns)
     kept = COLUMNS if is_whole else columns
@@ -48,7 +50,7 @@ def table_claims(source: Source, columns: Sequence[str], labelling: Labelling) -
             yield VectorClaims(where, table, columns, authors, notes)
 
 
-def hash_table_claims(source: Source, labelling: Labelling) -> Iterator[Claim]:
+def hash_table_claims(source: TableSource, labelling: Labelling) -> Iterator[Claim]:
     layout = replace(
         layout_of(source.header, labelling.column, labelling.default is not None), hints=()
     )

@@ -19,7 +19,7 @@ from sqlalchemy import func, select
 from agent.labels.corrections import submit
 from agent.labels.decisions import Statement
 from agent.retraining import attempts
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.scanning.remote import short_address
 from agent.store import audit, corrections, kits, models
 from agent.store.schema import model_rows
@@ -63,7 +63,7 @@ def correct(site, labels, author="analyst-1"):
 def add_candidate(site, passed=True):
     """Stands in for a retrain on all corrections. The candidate flags every file."""
     with attempts.attempt(site, "admin") as attempt, site.database.writing() as connection:
-        base = Judge.load(site, connection, 0)
+        base = Classifier.load(site, connection, 0)
         forests = tuple(replace(forest, offset=100.0) for forest in base.model.forests)
         added = models.add(
             site,

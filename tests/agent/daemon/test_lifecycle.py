@@ -19,8 +19,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from agent.daemon import tokens
 from agent.daemon.callers import Role
 from agent.daemon.events import Origin
-from agent.daemon.options import Options
-from agent.daemon.places import places_of
+from agent.daemon.paths import PathOptions, daemon_paths
 from agent.daemon.sockets import unix_socket
 from agent.retraining import promotion
 from agent.store import corrections, models, schema
@@ -127,7 +126,7 @@ def test_another_programs_socket_and_other_files_are_left_alone(site, run):
 def test_unsafe_or_wrong_places_are_refused(home, sections, cause):
     configure(home, **sections)
     with Site.open(home) as site, pytest.raises(InsituError, match=cause):
-        places_of(site, Options(None, None, (), None))
+        daemon_paths(site, PathOptions(None, None, (), None))
 
 
 def test_tls(site, run):
@@ -194,7 +193,7 @@ def test_a_damaged_model_leaves_the_one_before_serving(make_service, tmp_path):
     assert service.scanner.scan_bytes(synthetic_pe("ordinary", 0), None).model == 0
     assert "in place of model 1" in service.problems()[0]
     shutil.copy(whole, path)
-    eventually(lambda: service.scanner.judge().number == 1)
+    eventually(lambda: service.scanner.classifier().number == 1)
     assert not service.problems()
 
 

@@ -156,7 +156,7 @@ def test_corrections_wait_for_the_batch_and_then_for_the_rest(bench):
     bench.correct(3)
     assert bench.wait(23 * HOUR) == []
     assert bench.wait(2 * HOUR) + bench.wait(11 * MINUTE) == ["corrections"]
-    assert bench.service.scanner.judge().number == 0
+    assert bench.service.scanner.classifier().number == 0
     assert b"insitu_models_awaiting_approval 2.0" in bench.service.metrics.text()
 
 
@@ -228,7 +228,7 @@ def test_the_drift_alarm_shows_in_metrics_and_starts_a_retrain(bench, site):
         eventually(lambda: b"insitu_models_awaiting_approval 1.0" in metrics())
         assert b"insitu_drift_alarm 1.0" in metrics()
         promotion.approve(site, 1, "admin")
-        bench.service.scanner.judge()
+        bench.service.scanner.classifier()
         eventually(lambda: b"insitu_drift_alarm 0.0" in metrics())
     assert bench.started == ["drift"]
 

@@ -25,7 +25,7 @@ LOCKED = makers.rar5(NOISE, encrypted=True)
 def looked_up(scanner, site, data):
     scanner.recorder.flush()
     with site.database.reading() as connection:
-        return look_up(connection, scanner.judge(), digest(data))
+        return look_up(connection, scanner.classifier(), digest(data))
 
 
 def test_clamd_gives_three_different_answers(daemon, samples):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from agent.scanning import remote, workers
-from agent.scanning.judge import Judge
+from agent.scanning.classifier import Classifier
 from agent.store import schema
 from agent.store.site import Site
 from tests.agent.daemon.harness import UNPRIVILEGED, correct, count, sha256
@@ -67,10 +67,12 @@ def test_exit_codes_put_found_before_errors(alone, site, samples):
 def test_real_files_get_the_models_score_and_how_far_to_trust_it(alone, site, corpus):
     paths = sorted(p for p in corpus.rglob("*.dll") if p.stat().st_size < 200_000)[::4]
     with site.database.reading() as connection:
-        judge = Judge.load(site, connection)
-    rows = np.stack([extract(path.read_bytes()).vector[judge.places] for path in paths])
-    margins = judge.model.margins(rows)
-    trust = judge.conformal.assess(margins)
+        classifier = Classifier.load(site, connection)
+    rows = np.stack(
+        [extract(path.read_bytes()).vector[classifier.column_indices] for path in paths]
+    )
+    margins = classifier.model.margins(rows)
+    trust = classifier.conformal.assess(margins)
     lines = verdicts(alone, *paths)
     assert all(line.keys() > KEYS for line in lines)
     column = {key: [line[key] for line in lines] for key in lines[0]}
@@ -162,14 +164,14 @@ def test_a_running_daemon_does_the_work_and_has_recorded_it(served, alone, daemo
 
 def test_the_command_goes_on_alone_if_the_daemon_goes(served, alone, tmp_path, monkeypatch):
     paths = unseen_files(tmp_path / "in", 30)
-    scan_path = remote.Remote.scan_path
+    scan_path = remote.DaemonClient.scan_path
 
     def failing(self, path):
         if path >= paths[10]:
             raise ConnectionError
         return scan_path(self, path)
 
-    monkeypatch.setattr(remote.Remote, "scan_path", failing)
+    monkeypatch.setattr(remote.DaemonClient, "scan_path", failing)
     lines = verdicts(served, tmp_path / "in")
     assert [(v["path"], v["sha256"]) for v in lines] == [(str(p), sha256(p)) for p in paths]
 

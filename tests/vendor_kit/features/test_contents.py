@@ -8,8 +8,8 @@ from scipy.stats import entropy
 from sklearn.feature_extraction import FeatureHasher
 
 from tests.vendor_kit.features import reference
+from vendor_kit.features.byte_counts import ByteCounts
 from vendor_kit.features.columns import STRING_PATTERNS
-from vendor_kit.features.contents import Contents
 from vendor_kit.features.hashing import add_hashed
 from vendor_kit.features.strings import describe_strings
 
@@ -56,7 +56,7 @@ def test_counts_and_entropies(size):
     random = np.random.default_rng(size)
     ceilings = random.integers(1, 257, size // 3000 + 1).repeat(3000)[:size]
     values = random.integers(0, ceilings).astype(np.uint8)
-    contents = Contents(values.tobytes())
+    contents = ByteCounts(values.tobytes())
     assert contents.histogram.tolist() == np.bincount(values, minlength=256).tolist()
     assert contents.byte_entropy.ravel().tolist() == reference.byte_entropy(values.tobytes())
     for start, length in [(0, size), *random.integers((0, 1), (size, size + 9), (30, 2))]:
@@ -68,7 +68,7 @@ def test_counts_and_entropies(size):
 @pytest.mark.parametrize("nibbles", [1, 2, 4, 8, 16])
 def test_windows_on_a_boundary_between_rows(nibbles):
     data = bytes(range(0, 16 * nibbles, 16)) * 4096
-    assert Contents(data).byte_entropy.ravel().tolist() == reference.byte_entropy(data)
+    assert ByteCounts(data).byte_entropy.ravel().tolist() == reference.byte_entropy(data)
 
 
 @pytest.mark.parametrize("signed", [True, False])

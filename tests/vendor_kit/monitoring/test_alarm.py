@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from vendor_kit.monitoring.alarm import Signal, State, Verdicts, assess_drift
+from vendor_kit.monitoring.alarm import DriftState, Signal, Verdicts, assess_drift
 
 
 def weeks_of(*weeks, seed=0):
@@ -23,7 +23,7 @@ FIRST = [(1000, 0)] * 4
 
 def test_no_scans_is_learning():
     drift = assess_drift(0, weeks_of((0, 0)))
-    assert (drift.state, drift.weeks, drift.baseline) == (State.LEARNING, (), None)
+    assert (drift.state, drift.weeks, drift.baseline) == (DriftState.LEARNING, (), None)
 
 
 def test_two_shifted_weeks_raise_the_alarm_and_a_usual_one_clears_it():
@@ -46,9 +46,9 @@ def test_two_shifted_weeks_raise_the_alarm_and_a_usual_one_clears_it():
 def test_the_first_files_of_a_new_week_do_not_clear_the_alarm():
     verdicts = weeks_of(*FIRST, (1000, 0.3), (1000, 0.3), (50, 0.1))
     monday = assess_drift(0, verdicts, today=date(2026, 2, 16))
-    assert (monday.state, monday.weeks[-1].standing) == (State.ALARM, "in progress")
+    assert (monday.state, monday.weeks[-1].standing) == (DriftState.ALARM, "in progress")
     assert "scores moved" in monday.recommendation
-    assert assess_drift(0, verdicts, today=date(2026, 2, 23)).state == State.STEADY
+    assert assess_drift(0, verdicts, today=date(2026, 2, 23)).state == DriftState.STEADY
 
 
 def test_malware_fading_from_view_is_drift():
@@ -60,12 +60,13 @@ def test_malware_fading_from_view_is_drift():
 
 def test_a_first_sweep_of_old_disks_does_not_make_usual_weeks_unusual():
     drift = assess_drift(0, weeks_of((50_000, -1), *[(1000, 0)] * 9))
-    assert {week.state for week in drift.weeks[4:]} == {State.STEADY}
+    assert {week.state for week in drift.weeks[4:]} == {DriftState.STEADY}
 
 
 def test_a_trifling_change_in_heavy_traffic_is_no_drift():
     assert (
-        assess_drift(0, weeks_of(*[(50_000, 0)] * 4, *[(50_000, 0.05)] * 2)).state == State.STEADY
+        assess_drift(0, weeks_of(*[(50_000, 0)] * 4, *[(50_000, 0.05)] * 2)).state
+        == DriftState.STEADY
     )
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers import seven_zip
 from vendor_kit.features.containers.entries import (
+    ContainerEntry,
     ContainerError,
-    Entry,
     damaged,
     encrypted,
     one_volume,
@@ -24,38 +24,38 @@ _PACKED_BYTES = 64 << 10
 _CAB_FLAGS, _CAB_HAS_NEIGHBOUR = 30, 3
 
 
-def plain_entries(format_name: str, content: Content) -> Iterator[Entry]:
+def plain_entries(format_name: str, content: Content) -> Iterator[ContainerEntry]:
     """The members of any format that libarchive reads without help."""
     return Archive(content, format_name).entries()
 
 
-def tar_entries(content: Content) -> Iterator[Entry]:
+def tar_entries(content: Content) -> Iterator[ContainerEntry]:
     """Also those after an end mark, which `tar --ignore-zeros` gives."""
     return Archive(content, "tar", options=b"read_concatenated_archives").entries()
 
 
-def iso_entries(content: Content) -> Iterator[Entry]:
+def iso_entries(content: Content) -> Iterator[ContainerEntry]:
     """A disc has a tree for Windows and one for other systems, and they can differ."""
     if any(content.read(at, 6) == b"\2CD001" for at in range(0x8800, 0x10000, 2048)):
         yield from Archive(content, "iso9660", options=b"!rockridge").entries()
     yield from Archive(content, "iso9660", options=b"!joliet").entries()
 
 
-def cab_entries(content: Content) -> Iterator[Entry]:
+def cab_entries(content: Content) -> Iterator[ContainerEntry]:
     """A member that goes on in another cabinet would otherwise be passed over."""
     if int.from_bytes(content.read(_CAB_FLAGS, 2), "little") & _CAB_HAS_NEIGHBOUR:
         yield unreadable("", one_volume())
     yield from plain_entries("cab", content)
 
 
-def seven_z_entries(content: Content, password: str | None) -> Iterator[Entry]:
+def seven_z_entries(content: Content, password: str | None) -> Iterator[ContainerEntry]:
     """7-Zip gains codecs faster than libarchive does, so it comes first if the host has it."""
     if seven_zip.program():
         return seven_zip.entries("7z", content, password)
     return plain_entries("7zip", content)
 
 
-def rar_entries(content: Content) -> Iterator[Entry]:
+def rar_entries(content: Content) -> Iterator[ContainerEntry]:
     """libarchive notices neither encryption nor missing volumes, so rarfile reads the headers."""
     import rarfile
 
@@ -80,17 +80,17 @@ def rar_entries(content: Content) -> Iterator[Entry]:
             yield replace(entry, pieces=_quietly(entry)) if is_locked else entry
 
 
-def _quietly(entry: Entry) -> Iterator[bytes]:
+def _quietly(entry: ContainerEntry) -> Iterator[bytes]:
     with suppress(ContainerError):
         yield from entry.pieces
 
 
-def compressed_entries(compression: str, content: Content) -> Iterator[Entry]:
+def compressed_entries(compression: str, content: Content) -> Iterator[ContainerEntry]:
     """The one member of a compressed stream, or of several streams in a row."""
     return Archive(content, "raw", compression=compression).entries()
 
 
-def gzip_entries(content: Content) -> Iterator[Entry]:
+def gzip_entries(content: Content) -> Iterator[ContainerEntry]:
     """All the streams joined, as gzip gives them, and each alone, as zlib does."""
     starts = [0]
 
@@ -103,9 +103,9 @@ def gzip_entries(content: Content) -> Iterator[Entry]:
                 return
             starts.append(end)
 
-    yield Entry("", joined())
+    yield ContainerEntry("", joined())
     for number, start in enumerate(starts if len(starts) > 1 else (), 1):
-        yield Entry(f"stream {number}", _inflated(content, start), fragment=True)
+        yield ContainerEntry(f"stream {number}", _inflated(content, start), fragment=True)
 
 
 def _inflated(content: Content, offset: int) -> Generator[bytes, None, int]:

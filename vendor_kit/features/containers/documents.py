@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vendor_kit.features.causes import Cause
-from vendor_kit.features.containers.entries import Entry, damaged, encrypted
+from vendor_kit.features.containers.entries import ContainerEntry, damaged, encrypted
 from vendor_kit.features.containers.formats import SIGNATURES
 from vendor_kit.features.content import Content
 
@@ -19,7 +19,7 @@ _RTF_NOISE = re.compile(rb"\{[^{}]*\}|\\[a-zA-Z]+-?\d*|\\.|[^0-9a-fA-F\\{]+", re
 _ONENOTE_HEADER = struct.Struct("<16xQ12x")  # FileDataStoreObject, in [MS-ONESTORE]
 
 
-def ole_entries(content: Content) -> Iterator[Entry]:
+def ole_entries(content: Content) -> Iterator[ContainerEntry]:
     """Every stream of a compound file: an MSI's cabinets, a .msg's attachments, a packaged file."""
     import olefile
 
@@ -33,7 +33,9 @@ def ole_entries(content: Content) -> Iterator[Entry]:
             if stream.name.lower() == "\1ole10native":
                 yield _unwrapped(data)
             else:
-                yield Entry("".join(map(_msi_letters, stream.name)), _whole(data, stream.size))
+                yield ContainerEntry(
+                    "".join(map(_msi_letters, stream.name)), _whole(data, stream.size)
+                )
     for _, issue in compound.parsing_issues:
         if re.search("out of range|incomplete", issue):
             raise damaged(issue)
@@ -53,15 +55,17 @@ def _msi_letters(character: str) -> str:
     return _MSI_LETTERS[code & 63] if 0x1000 <= code < 0x1040 else character
 
 
-def _unwrapped(native: bytes) -> Entry:
+def _unwrapped(native: bytes) -> ContainerEntry:
     """The file in an OLE package, or else the object's bare data."""
     if native[4:6] == b"\2\0" and (package := _PACKAGE.match(native)):
         size = int.from_bytes(package[2], "little")
-        return Entry(package[1].decode("latin-1"), [native[package.end() : package.end() + size]])
-    return Entry("", [native[4:]])
+        return ContainerEntry(
+            package[1].decode("latin-1"), [native[package.end() : package.end() + size]]
+        )
+    return ContainerEntry("", [native[4:]])
 
 
-def rtf_entries(content: Content) -> Iterator[Entry]:
+def rtf_entries(content: Content) -> Iterator[ContainerEntry]:
     """The embedded objects, which are in hex, by [MS-OLEDS]."""
     for found in _RTF_DATA.finditer(content.read()):
         digits = _RTF_NOISE.sub(b"", found[1])
@@ -73,15 +77,15 @@ def rtf_entries(content: Content) -> Iterator[Entry]:
         yield _unwrapped(native)
 
 
-def onenote_entries(content: Content) -> Iterator[Entry]:
+def onenote_entries(content: Content) -> Iterator[ContainerEntry]:
     """The files that are inserted in a notebook."""
     for offset in content.find_all(SIGNATURES["onenote file"]):
         (size,) = _ONENOTE_HEADER.unpack(content.read(offset, _ONENOTE_HEADER.size))
         start = offset + _ONENOTE_HEADER.size
-        yield Entry("", content.part(start, start + size).pieces())
+        yield ContainerEntry("", content.part(start, start + size).pieces())
 
 
-def pdf_entries(content: Content) -> Iterator[Entry]:
+def pdf_entries(content: Content) -> Iterator[ContainerEntry]:
     """The attachments of the document, and those of its pages."""
     if b"%PDF-" not in content.read(0, 1024):
         return
@@ -92,12 +96,12 @@ def pdf_entries(content: Content) -> Iterator[Entry]:
     if document.is_encrypted and not document.decrypt(""):
         raise encrypted(Cause.ENCRYPTED_PDF)
     for attachment in document.attachment_list:
-        yield Entry(str(attachment.name), _pdf_data(attachment))
+        yield ContainerEntry(str(attachment.name), _pdf_data(attachment))
     for page in document.pages:
         for note in page.annotations or ():
             if "/EF" in (file := note.get_object().get("/FS", {}) and note.get_object()["/FS"]):
                 for stream in file["/EF"].values():
-                    yield Entry(str(file.get("/F", "")), [stream.get_object().get_data()])
+                    yield ContainerEntry(str(file.get("/F", "")), [stream.get_object().get_data()])
 
 
 def _pdf_data(attachment: Any) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ class ContainerError(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ContainerEntry:
     """A member. Its pieces are read before the next entry is asked for, or never."""
 
     name: str
@@ -24,14 +24,14 @@ class Entry:
     fragment: bool = False  # see `Finding`
 
 
-def unreadable(name: str, error: Exception) -> Entry:
+def unreadable(name: str, error: Exception) -> ContainerEntry:
     """An entry that raises this error, after which its reader goes on."""
 
     def pieces() -> Iterator[bytes]:
         yield from ()
         raise error
 
-    return Entry(name, pieces())
+    return ContainerEntry(name, pieces())
 
 
 def damaged(detail: object) -> ContainerError:

@@ -14,8 +14,8 @@ from typing import Any
 
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.entries import (
+    ContainerEntry,
     ContainerError,
-    Entry,
     damaged,
     encrypted,
     unreadable,
@@ -64,7 +64,7 @@ class Archive:
         self._ended = False
         self.consumed = 0  # bytes, up to the end of the last member that was read whole
 
-    def entries(self, only_first: bool = False) -> Iterator[Entry]:
+    def entries(self, only_first: bool = False) -> Iterator[ContainerEntry]:
         """Each member that has content."""
         from libarchive import ArchiveEntry, ArchiveError
         from libarchive.read import new_archive_read
@@ -90,7 +90,7 @@ class Archive:
                 elif ffi.entry_is_encrypted(header._entry_p) and not self._password:
                     yield unreadable(name, self._fault("encrypted"))
                 elif stat.S_IFMT(header.filetype) in (0, stat.S_IFREG):
-                    yield Entry(name, self._pieces(header.size), header.size or 0)
+                    yield ContainerEntry(name, self._pieces(header.size), header.size or 0)
                 elif self._format == "zip_streamable" and (header.size or header.issym):
                     yield unreadable(name, damaged("a folder or a link has content"))
                 if only_first:

@@ -16,7 +16,7 @@ from itertools import chain, pairwise
 
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.entries import (
-    Entry,
+    ContainerEntry,
     damaged,
     encrypted,
     one_volume,
@@ -50,7 +50,7 @@ class _Part(Message):
         return f"application/{stated[8:]}" if stated.startswith("message/") else stated
 
 
-def mail_entries(content: Content) -> Iterator[Entry]:
+def mail_entries(content: Content) -> Iterator[ContainerEntry]:
     """The parts of a message, or of each message of a mailbox."""
     later = content.find_all(_NEXT_MESSAGE) if content.read(0, 5) == b"From " else ()
     for start, stop in pairwise(chain([0], later, [content.size])):
@@ -60,10 +60,10 @@ def mail_entries(content: Content) -> Iterator[Entry]:
             yield from _part_entries(part)
 
 
-def _part_entries(part: Message) -> Iterator[Entry]:
+def _part_entries(part: Message) -> Iterator[ContainerEntry]:
     if part.is_multipart():
         for text in filter(None, (part.preamble, part.epilogue)):
-            yield Entry("", [text.encode("ascii", "surrogateescape")])
+            yield ContainerEntry("", [text.encode("ascii", "surrogateescape")])
         return
     name = _file_name(part)
     encodings = " ".join(map(str, part.get_all("content-transfer-encoding", ()))).lower()
@@ -87,19 +87,19 @@ def _file_name(part: Message) -> str:
     return ""
 
 
-def _decodings(name: str, body: bytes, encodings: str) -> Iterator[Entry]:
+def _decodings(name: str, body: bytes, encodings: str) -> Iterator[ContainerEntry]:
     if "base64" in encodings:
         # Some programs stop at padding, and others go on.
         runs = list(filter(None, map(_from_base64, body.split(b"="))))
-        yield Entry(name, runs)
+        yield ContainerEntry(name, runs)
         if len(runs) > 1:
-            yield Entry(name, runs[:1], fragment=True)
+            yield ContainerEntry(name, runs[:1], fragment=True)
     if "quoted-p" in encodings:
-        yield Entry(name, [binascii.a2b_qp(body)])
+        yield ContainerEntry(name, [binascii.a2b_qp(body)])
     if "uu" in encodings:
         yield from uuencoded_entries(Content.of(body))
     if encodings.strip() not in ("base64", "quoted-printable"):
-        yield Entry(name, [body])
+        yield ContainerEntry(name, [body])
 
 
 def _from_base64(text: bytes) -> bytes:
@@ -109,7 +109,7 @@ def _from_base64(text: bytes) -> bytes:
         return binascii.a2b_base64(text + b"A==")[:-1]
 
 
-def loose_part_entries(content: Content) -> Iterator[Entry]:
+def loose_part_entries(content: Content) -> Iterator[ContainerEntry]:
     """Encoded parts in text that is not a well-formed message: a bounce, or broken boundaries."""
     text, position = content.read(), 0
     while header := SIGNATURES["mime part"].search(text, position):
@@ -128,12 +128,12 @@ def loose_part_entries(content: Content) -> Iterator[Entry]:
             yield from _decodings("", body, encoding)
 
 
-def uuencoded_entries(content: Content) -> Iterator[Entry]:
+def uuencoded_entries(content: Content) -> Iterator[ContainerEntry]:
     """Each file between `begin` and `end` lines."""
     for block in _UUENCODED.finditer(content.read()):
         is_base64, name, body = block.groups()
         data = _from_base64(body) if is_base64 else b"".join(map(_from_uu, body.splitlines()))
-        yield Entry(name.decode(errors="replace"), [data])
+        yield ContainerEntry(name.decode(errors="replace"), [data])
 
 
 def _from_uu(line: bytes) -> bytes:
@@ -142,7 +142,7 @@ def _from_uu(line: bytes) -> bytes:
     return b""
 
 
-def tnef_entries(content: Content) -> Iterator[Entry]:
+def tnef_entries(content: Content) -> Iterator[ContainerEntry]:
     """The attachments in Outlook's winmail.dat, by [MS-OXTNEF]."""
     offset, title = 6, ""
     while content.size - offset >= _TNEF_ATTRIBUTE.size:
@@ -151,19 +151,19 @@ def tnef_entries(content: Content) -> Iterator[Entry]:
         if name == _TNEF_TITLE:
             title = value.rstrip(b"\0").decode("latin-1")
         elif name == _TNEF_DATA:
-            yield Entry(title, [value])
+            yield ContainerEntry(title, [value])
         elif name in _TNEF_PROPERTIES:
             position = 0
             while found := _TNEF_OBJECT.search(value, position):
                 position = found.end() + int.from_bytes(found[2], "little")
                 interface = 16 if found[1] == b"\x0d\0" else 0
-                yield Entry(title, [value[found.end() + interface : position]])
+                yield ContainerEntry(title, [value[found.end() + interface : position]])
         if level not in (1, 2) or len(value) < size:
             raise damaged("an attribute runs past its end")
         offset += _TNEF_ATTRIBUTE.size + size + 2
 
 
-def pkcs7_entries(content: Content) -> Iterator[Entry]:
+def pkcs7_entries(content: Content) -> Iterator[ContainerEntry]:
     """The message inside an S/MIME signature."""
     from asn1crypto.cms import ContentInfo
 
@@ -172,4 +172,4 @@ def pkcs7_entries(content: Content) -> Iterator[Entry]:
         raise encrypted(Cause.ENCRYPTED_MAIL)
     inner = wrapper["content"]["encap_content_info"]
     if inner["content_type"].native == "data" and (message := inner["content"].native):
-        yield Entry("", [message])
+        yield ContainerEntry("", [message])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers import archives, documents, mail, seven_zip, zips
-from vendor_kit.features.containers.entries import ContainerError, Entry, unsupported
+from vendor_kit.features.containers.entries import ContainerEntry, ContainerError, unsupported
 from vendor_kit.features.containers.formats import (
     SIGNATURE_OFFSETS,
     SIGNATURES,
@@ -21,7 +21,7 @@ from vendor_kit.features.content import Content
 HEAD_BYTES = 256
 _MOST_EMBEDDED = 10_000
 _SOUGHT = ("7zip", "rar", "cab")  # programs that open archives look for these behind other data
-_READERS: dict[str, Callable[[Content], Iterator[Entry]]] = {
+_READERS: dict[str, Callable[[Content], Iterator[ContainerEntry]]] = {
     "rar": archives.rar_entries,
     "cab": archives.cab_entries,
     "tar": archives.tar_entries,
@@ -54,7 +54,7 @@ _SEARCHERS = {
 class Reader(NamedTuple):
     """One way to read a file. If it follows a mere `trace` of a format, damage is no fault."""
 
-    entries: Callable[[], Iterator[Entry]]
+    entries: Callable[[], Iterator[ContainerEntry]]
     trace: bool = False
     head: bytes = b""  # if a member begins so, this reader would only repeat that member
 
@@ -86,7 +86,7 @@ def readers_for(content: Content, is_program: bool, password: str | None) -> lis
     return readers
 
 
-def _entries(name: str, content: Content, password: str | None) -> Iterator[Entry]:
+def _entries(name: str, content: Content, password: str | None) -> Iterator[ContainerEntry]:
     if name == "zip":
         return zips.zip_entries(content, password)
     if name == "7zip":
@@ -96,7 +96,7 @@ def _entries(name: str, content: Content, password: str | None) -> Iterator[Entr
     return _READERS[name](content)
 
 
-def _too_many() -> Iterator[Entry]:
+def _too_many() -> Iterator[ContainerEntry]:
     raise ContainerError(Cause.MEMBERS, f"It embeds over {_MOST_EMBEDDED:,} archives")
 
 

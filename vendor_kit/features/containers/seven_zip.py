@@ -13,8 +13,8 @@ from typing import IO
 
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.entries import (
+    ContainerEntry,
     ContainerError,
-    Entry,
     damaged,
     encrypted,
     one_volume,
@@ -35,7 +35,9 @@ def program() -> str | None:
     return shutil.which("7zz") or shutil.which("7z")
 
 
-def entries(format_name: str, content: Content, password: str | None = None) -> Iterator[Entry]:
+def entries(
+    format_name: str, content: Content, password: str | None = None
+) -> Iterator[ContainerEntry]:
     """7-Zip writes all members to one pipe, and its listing says where each ends."""
     if not (seven_zip := program()):
         raise unsupported(f"{format_name} takes 7-Zip, which this host lacks")
@@ -80,7 +82,9 @@ def entries(format_name: str, content: Content, password: str | None = None) -> 
         for item in files:
             if item.get("Encrypted") != "+" or password:
                 size = int(item["Size"])
-                yield Entry(item.get("Path", ""), member := pieces(size, item.get("CRC")), size)
+                yield ContainerEntry(
+                    item.get("Path", ""), member := pieces(size, item.get("CRC")), size
+                )
                 if next(member, None) is not None:  # refused for its size: the rest is out of reach
                     return
         if pipe.read(1) and not locked:

@@ -11,7 +11,7 @@ from typing import IO
 
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers import zips
-from vendor_kit.features.containers.entries import ContainerError, Entry, damaged
+from vendor_kit.features.containers.entries import ContainerEntry, ContainerError, damaged
 from vendor_kit.features.containers.findings import ContainerLimits, Finding, Kind
 from vendor_kit.features.containers.formats import SEARCHED_BYTES, may_hold_files
 from vendor_kit.features.containers.readers import HEAD_BYTES, Reader, readers_for
@@ -85,7 +85,7 @@ class _Job:
 
     def _member(
         self,
-        entry: Entry,
+        entry: ContainerEntry,
         found: Finding,
         depth: int,
         given: set[Finding],
@@ -139,7 +139,7 @@ class _Job:
         elif readers:
             self.open(readers, found.sha256, depth + 1)
 
-    def _counted(self, entry: Entry) -> Iterator[bytes]:
+    def _counted(self, entry: ContainerEntry) -> Iterator[bytes]:
         for piece in entry.pieces:
             self._bytes += len(piece)
             if self._bytes > self._most_bytes:

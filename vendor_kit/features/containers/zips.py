@@ -13,8 +13,8 @@ from typing import Any
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers import seven_zip
 from vendor_kit.features.containers.entries import (
+    ContainerEntry,
     ContainerError,
-    Entry,
     damaged,
     encrypted,
     one_volume,
@@ -39,19 +39,19 @@ def has_directory(content: Content) -> bool:
     return _directory_end(content.part(max(content.size - (66 << 10), 0))) is not None
 
 
-def trailing_zip(content: Content) -> Iterator[Entry]:
+def trailing_zip(content: Content) -> Iterator[ContainerEntry]:
     """The zip at the end of a file of another format. It is often just that file's last member."""
     end = _directory_end(content) or 0
     with zipfile.ZipFile(content.part(0, end).open()) as archive:
         start = max(min(member.header_offset for member in archive.infolist()), 0)
     comment = int.from_bytes(content.read(end - 2, 2), "little")
     if start:
-        yield Entry("", content.part(start, end + comment).pieces(), fragment=True)
+        yield ContainerEntry("", content.part(start, end + comment).pieces(), fragment=True)
     else:  # the file is both from its first byte
         yield from zip_entries(content, None)
 
 
-def zip_entries(content: Content, password: str | None) -> Iterator[Entry]:
+def zip_entries(content: Content, password: str | None) -> Iterator[ContainerEntry]:
     """The members that the directory lists, and then any others."""
     read: dict[int, int] = {}  # where each member that needs no second look starts and ends
     begins_as_zip = content.read(0, 2) == b"PK"
@@ -81,7 +81,9 @@ def _directory_end(content: Content) -> int | None:
     return None
 
 
-def _listed(content: Content, password: str | None, read: dict[int, int]) -> Iterator[Entry]:
+def _listed(
+    content: Content, password: str | None, read: dict[int, int]
+) -> Iterator[ContainerEntry]:
     disk, *_ = _END_RECORD.unpack(content.read(content.size - _END_RECORD.size))
     if disk not in (0, 0xFFFF):
         raise one_volume()
@@ -103,7 +105,7 @@ def _listed(content: Content, password: str | None, read: dict[int, int]) -> Ite
                 # zipfile is slow to decrypt, and cannot bound what the other methods give.
                 yield from _at(content, member.header_offset, password, read, member)
             else:
-                yield Entry(
+                yield ContainerEntry(
                     member.filename, _pieces(content, archive, member, read), member.file_size
                 )
 
@@ -134,7 +136,7 @@ def _at(
     password: str | None,
     read: dict[int, int],
     listed: zipfile.ZipInfo | None = None,
-) -> Iterator[Entry]:
+) -> Iterator[ContainerEntry]:
     """The member whose local header is at `start`."""
     header = content.read(max(start, 0), _LOCAL.size).ljust(_LOCAL.size, b"\0")
     signature, flags, method, *_ = _LOCAL.unpack(header)
@@ -148,7 +150,9 @@ def _at(
     read[start] = start + max(archive.consumed, 1)
 
 
-def _unlisted(content: Content, password: str | None, read: dict[int, int]) -> Iterator[Entry]:
+def _unlisted(
+    content: Content, password: str | None, read: dict[int, int]
+) -> Iterator[ContainerEntry]:
     position = 0
     for start, end in [*sorted(read.items()), (content.size, content.size)]:
         if start - position > _LONGEST_TRAILER:

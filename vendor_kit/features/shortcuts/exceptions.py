@@ -3,10 +3,10 @@
 import numpy as np
 
 from vendor_kit.features.shortcuts import layout
-from vendor_kit.features.shortcuts.layout import Irregular, Layout
+from vendor_kit.features.shortcuts.layout import Image, Irregular
 
 
-def check_exceptions(image: Layout, address: int, size: int) -> list[str]:
+def check_exceptions(image: Image, address: int, size: int) -> list[str]:
     """pefile's warnings about an x64 function table."""
     functions = np.frombuffer(image.view(address, size // 12 * 12), "<u4").reshape(-1, 3)
     parents = image.unwind_parents(functions[:, 2].astype(np.int64))

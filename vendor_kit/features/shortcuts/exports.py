@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pefile
 
-from vendor_kit.features.shortcuts.layout import Irregular, Layout
+from vendor_kit.features.shortcuts.layout import Image, Irregular
 
 _CHARACTERS = pefile.allowed_function_name + b"!\"#$%&'()*+,-./:<>?[\\]^_`{|}~@"
 # The limits at which pefile gives up on a table.
@@ -14,7 +14,7 @@ _MOST_REPEATED_NAMES = 10
 _MOST_REPEATED_ORDINALS = 120
 
 
-def read_exports(image: Layout, address: int, size: int) -> tuple[list[str], list[str]]:
+def read_exports(image: Image, address: int, size: int) -> tuple[list[str], list[str]]:
     """The exported names, and pefile's warnings."""
     fields = struct.unpack("<16x6I", image.view(address, 40))
     base, count, named, function_table, name_table, index_table = fields

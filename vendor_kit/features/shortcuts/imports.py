@@ -8,7 +8,7 @@ from itertools import takewhile
 import ordlookup
 import pefile
 
-from vendor_kit.features.shortcuts.layout import Irregular, Layout
+from vendor_kit.features.shortcuts.layout import Image, Irregular
 
 _FUNCTION_CHARACTERS = pefile.allowed_function_name + b"._?@$()<>"
 _LIBRARY_CHARACTERS = pefile.allowed_filename + b"\\/"
@@ -29,7 +29,7 @@ def ordinal_import(library: str, ordinal: int) -> str:
     return name.decode() if name else f"{library}:ordinal{ordinal}"
 
 
-def read_imports(image: Layout, address: int, is_64_bit: bool) -> Imports:
+def read_imports(image: Image, address: int, is_64_bit: bool) -> Imports:
     libraries, every_function, thunks_read = {}, [], 0
     width = 8 if is_64_bit else 4
     by_ordinal = 1 << 8 * width - 1
@@ -56,7 +56,7 @@ def read_imports(image: Layout, address: int, is_64_bit: bool) -> Imports:
     return Imports(libraries, thunks_read, _packer_warnings(every_function))
 
 
-def _thunks(image: Layout, address: int, reach: int, width: int) -> list[int]:
+def _thunks(image: Image, address: int, reach: int, width: int) -> list[int]:
     """A table's entries, up to the zero that ends it."""
     rest = image.view(address)
     room = min(len(rest) // width, pefile.MAX_IMPORT_SYMBOLS)

@@ -7,7 +7,7 @@ import numpy as np
 import pefile
 from numpy.typing import NDArray
 
-from vendor_kit.features.contents import Bytes
+from vendor_kit.features.byte_counts import Bytes
 from vendor_kit.features.kernels import kernel
 
 Addresses = NDArray[np.int64]
@@ -25,7 +25,7 @@ class Irregular(Exception):  # noqa: N818
     """The table is not as a linker writes it, so only pefile can say what pefile makes of it."""
 
 
-class Layout:
+class Image:
     """The addresses that exactly one section backs with bytes of the file."""
 
     def __init__(self, pe: pefile.PE, data: bytes) -> None:

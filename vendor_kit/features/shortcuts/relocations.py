@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from vendor_kit.features.contents import Bytes
+from vendor_kit.features.byte_counts import Bytes
 from vendor_kit.features.kernels import kernel
-from vendor_kit.features.shortcuts.layout import Irregular, Layout
+from vendor_kit.features.shortcuts.layout import Image, Irregular
 
 
-def check_relocations(image: Layout, address: int, size: int, image_size: int) -> list[str]:
+def check_relocations(image: Image, address: int, size: int, image_size: int) -> list[str]:
     """pefile's warnings about a table that has at least one block."""
     overlaps = _overlapping_blocks(np.frombuffer(image.view(address), np.uint8), size, image_size)
     if not size or overlaps < 0:

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 
 import pefile
 
-from vendor_kit.features.shortcuts.layout import Irregular, Layout
+from vendor_kit.features.shortcuts.layout import Image, Irregular
 
 _HIGH_BIT = 1 << 31
 _VERSION = 16
 _MOST_ENTRIES = 4096  # in one folder, for pefile
 
 
-def check_resources(image: Layout, address: int, pe: pefile.PE) -> None:
+def check_resources(image: Image, address: int, pe: pefile.PE) -> None:
     """A tree of types, names and languages gives no warning; version blocks go to pefile."""
     tree = _Tree(image, image.view(address))
     try:
@@ -28,7 +28,7 @@ def check_resources(image: Layout, address: int, pe: pefile.PE) -> None:
 
 @dataclass
 class _Tree:
-    image: Layout
+    image: Image
     content: memoryview
     entries: int = 0
     size: int = 0

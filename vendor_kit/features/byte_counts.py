@@ -18,7 +18,7 @@ _SHARES = np.arange(_WINDOW + 1) / _WINDOW
 _TERMS = -_SHARES.astype(np.float32) * np.log2(np.where(_SHARES, _SHARES, 1)).astype(np.float32)
 
 
-class Contents:
+class ByteCounts:
     """Keeps running counts, so that a thousand overlapping sections cost no more than one."""
 
     def __init__(self, data: bytes) -> None:
@@ -26,7 +26,7 @@ class Contents:
         self._checkpoints = np.zeros((len(data) // _CHECKPOINT + 1, 256), np.int64)
         self.histogram = np.zeros(256, np.int64)
         self.byte_entropy = np.zeros((16, 16), np.int64)
-        _survey(self._bytes, _TERMS, self.histogram, self._checkpoints, self.byte_entropy)
+        _count_bytes(self._bytes, _TERMS, self.histogram, self._checkpoints, self.byte_entropy)
 
     def entropy_between(self, start: int, stop: int) -> float:
         stop = min(stop, len(self._bytes))
@@ -62,7 +62,7 @@ def _counts_between(data: Bytes, checkpoints: Counts, start: int, stop: int) -> 
 
 
 @kernel
-def _survey(
+def _count_bytes(
     data: Bytes, terms: NDArray[np.float32], totals: Counts, checkpoints: Counts, table: Counts
 ) -> None:
     # Four tallies, because a run of one value would otherwise wait on a single counter.

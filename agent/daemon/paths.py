@@ -4,20 +4,26 @@ import os
 import pwd
 import shlex
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.daemon.http import tls_context
-from agent.daemon.options import Options
 from agent.daemon.sockets import is_loopback, tcp_address
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 
 
 @dataclass(frozen=True)
-class Places:
+class PathOptions:
+    clamd_socket: Path | None
+    api_socket: Path | None
+    watch: Sequence[Path]
+    verdict_log: Path | None
+
+
+@dataclass(frozen=True)
+class DaemonPaths:
     clamd_socket: Path
     api_socket: Path
     roots: tuple[Path, ...]
@@ -26,7 +32,7 @@ class Places:
     tls: ssl.SSLContext | None
 
 
-def places_of(site: Site, options: Options) -> Places:
+def daemon_paths(site: Site, options: PathOptions) -> DaemonPaths:
     home, settings = site.home, site.settings
 
     def chosen(option: Path | None, setting: str, variable: str, name: str) -> Path:
@@ -36,7 +42,7 @@ def places_of(site: Site, options: Options) -> Places:
     if settings.clamd.tcp:
         tcp_address(settings.clamd.tcp)
     log = settings.output.verdict_log
-    return Places(
+    return DaemonPaths(
         chosen(options.clamd_socket, settings.clamd.socket, "RUNTIME_DIRECTORY", "clamd.sock"),
         chosen(options.api_socket, settings.api.socket, "RUNTIME_DIRECTORY", "api.sock"),
         tuple((home / root).resolve() for root in settings.clamd.roots),
@@ -67,6 +73,18 @@ def _watchable(folders: Iterable[Path]) -> tuple[Path, ...]:
             )
         resolved.append(folder.resolve())
     return tuple(dict.fromkeys(resolved))
+
+
+def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password=b"")
+    except OSError as error:
+        raise InsituError(
+            f"Cannot use the certificate {certificate} with its key: {error.strerror}.",
+            "Set api.certificate and api.key to matching PEM files without a passphrase.",
+        ) from error
+    return context
 
 
 def _tls(site: Site) -> ssl.SSLContext | None:

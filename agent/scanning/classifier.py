@@ -1,5 +1,8 @@
-"""A stored model, loaded and ready to score."""
+"""Stored models, loaded and ready to score; and which of them answers."""
 
+import logging
+import threading
+import time
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +13,14 @@ from agent.store import models
 from agent.store.site import Site
 from agent.store.vectors import places
 from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors
+from vendor_kit.common.errors import InsituError
 from vendor_kit.features.result import Extraction
 from vendor_kit.model.forests import Model
 from vendor_kit.model.scoring import sigmoid
-from vendor_kit.monitoring.conformal import Assessment, Conformal
+from vendor_kit.monitoring.conformal import Conformal, Reliability
+
+_RETRY_SECONDS = 1
+_log = logging.getLogger("insitu")
 
 
 @dataclass(frozen=True)
@@ -22,18 +29,18 @@ class Scored:
     scores: Floats
     malicious: Flags
     certified: Flags
-    trust: Assessment | None  # None if the kit has no rows to calibrate on
+    trust: Reliability | None  # None if the kit has no rows to calibrate on
 
 
 @dataclass(frozen=True)
-class Judge:
+class Classifier:
     number: int
     model: Model
     conformal: Conformal | None
-    places: Indices | None  # of its columns among the extractor's; None if it cannot scan files
+    column_indices: Indices | None  # among the extractor's columns; None if it cannot scan files
 
     @classmethod
-    def load(cls, site: Site, connection: Connection, number: int | None = None) -> "Judge":
+    def load(cls, site: Site, connection: Connection, number: int | None = None) -> "Classifier":
         """The active model, unless `number` is given."""
         number = models.active_number(connection) if number is None else number
         model = models.load(site, models.entry(connection, number))
@@ -78,5 +85,40 @@ class Judge:
         """The same, for a file that has been to the parser."""
         if found.vector is None:
             return self.verdict(sha256, None)[0].as_error(found.cause, found.error), None
-        verdict, margin = self.verdict(sha256, found.vector[self.places])
+        verdict, margin = self.verdict(sha256, found.vector[self.column_indices])
         return replace(verdict, cut=True) if found.cut else verdict, margin
+
+
+class ServingModel:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._loading = threading.Lock()
+        self._retry_at = 0.0
+        self.fault: str | None = None
+        with site.database.reading() as connection:
+            activation = models.last_activation(connection)
+            self._activation: int = activation.id
+            self.classifier = Classifier.load(site, connection, activation.model)
+
+    def current(self, connection: Connection) -> Classifier:
+        activation = models.last_activation(connection)
+        with self._loading:
+            # Only forward: a thread with an older view of the database must not undo a change.
+            is_new = activation.id > self._activation
+            is_retry = self.fault and activation.id == self._activation
+            if is_new or (is_retry and time.monotonic() >= self._retry_at):
+                self._load(connection, activation.model)
+                self._activation = activation.id
+            return self.classifier
+
+    def _load(self, connection: Connection, number: int) -> None:
+        try:
+            if number != self.classifier.number:
+                self.classifier = Classifier.load(self._site, connection, number)
+                _log.info("Model %d is serving.", number)
+            self.fault = None
+        except (InsituError, OSError) as error:
+            fault = f"Model {self.classifier.number} serves in place of model {number}: {error}"
+            if fault != self.fault:
+                _log.error(fault)
+            self.fault, self._retry_at = fault, time.monotonic() + _RETRY_SECONDS
