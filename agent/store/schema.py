@@ -3,18 +3,23 @@
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Float,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
     Table,
     Text,
+    column,
+    false,
+    true,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 metadata = MetaData()
 
 
@@ -24,6 +29,10 @@ def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
 
 def _key(name: str = "id") -> Column[int]:
     return Column(name, Integer, primary_key=True)
+
+
+def _partial_index(name: str, columns: tuple[str, ...], where: Any) -> Index:
+    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
 
 
 kits = Table(
@@ -99,6 +108,23 @@ files = Table(
     Column("parsed_under", Text),
     Column("is_plain", Boolean),  # true of a program that was searched, and embeds no archive
     Column("unpacked_under", Text),  # as `parsed_under`, if unpacking it used up its time
+    # The last scan's verdict before corrections, and its model and margin.
+    _required("verdict", Text, server_default="unscanned"),
+    Column("model", Integer),
+    Column("margin", Float),
+    _required("corrected", Integer, server_default="0"),  # a `corrections.Corrected`
+    Column("cluster_id", Integer),  # of a file that has alerted or been corrected
+    Column("clustered_at", Float),
+    _required("awaits_clustering", Boolean, server_default=false()),  # or its cluster's recount
+    Index("ix_files_verdict", "corrected", "verdict", "last_seen", "id"),
+    _partial_index(
+        "ix_files_cluster",
+        ("cluster_id", "corrected", "verdict", "last_seen"),
+        column("cluster_id").is_not(None),
+    ),
+    _partial_index(
+        "ix_files_awaiting", ("cluster_id", "id"), column("awaits_clustering") == true()
+    ),
     sqlite_autoincrement=True,  # a scan can outlive its file, so no id is used twice
 )
 
@@ -129,6 +155,94 @@ scans = Table(
     _required("margin", Float),
     _required("malicious", Boolean),
     Column("reliable", Boolean),
+)
+
+# Each path and channel by which a file has come.
+sightings = Table(
+    "sightings",
+    metadata,
+    _key(),
+    _required("file_id", ForeignKey("files.id", ondelete="CASCADE")),
+    _required("digest", BigInteger),  # of the channel and the path, which is too long for an index
+    _required("channel", Text),
+    Column("path", LargeBinary),
+    _required("folded", Text),  # the path as it is searched
+    _required("first_seen", Float),
+    _required("last_seen", Float),
+    _required("scans", Integer),
+    Index("ix_sightings_file", "file_id", "digest"),
+    Index("ix_sightings_channel", "channel", "id"),
+    sqlite_autoincrement=True,
+)
+
+# The index of paths, which `path_index` describes.
+path_blocks = Table(
+    "path_blocks",
+    metadata,
+    Column("block", Integer, primary_key=True, autoincrement=False),
+    _required("sightings", Integer),
+)
+path_trigrams = Table(
+    "path_trigrams",
+    metadata,
+    Column("block", ForeignKey("path_blocks.block", ondelete="CASCADE"), primary_key=True),
+    Column("trigram", Integer, primary_key=True),
+    _required("bitmap", LargeBinary),
+)
+
+# Days count from 1970, in UTC. Two hosts may each add a row for a day.
+daily_counts = Table(
+    "daily_counts",
+    metadata,
+    _key(),
+    _required("day", Integer, index=True),
+    _required("scans", BigInteger),
+    _required("alerts", BigInteger),
+)
+
+# Look-alike files. The counts are of members: open alerts, and those labelled either way.
+clusters = Table(
+    "clusters",
+    metadata,
+    _key(),
+    Column("centre", LargeBinary),  # NULL if its one file lacks the model's columns
+    _required("alerts", Integer),
+    _required("benign", Integer),
+    _required("malicious", Integer),
+    _required("resembles_benign", Boolean),  # it has both open alerts and benign members
+    _required("last_seen", Float, index=True),
+    Index("ix_clusters_order", "resembles_benign", "alerts", "id"),
+    sqlite_autoincrement=True,
+)
+
+sketches = Table(
+    "sketches",
+    metadata,
+    Column("file_id", ForeignKey("files.id", ondelete="CASCADE"), primary_key=True),
+    _required("data", LargeBinary),
+)
+
+# One row: the space of the sketches and centres, and what it was made from.
+similarity_space = Table(
+    "similarity_space",
+    metadata,
+    Column("basis", Text, primary_key=True),
+    _required("data", LargeBinary),
+)
+
+# One row: the sums over `clusters`.
+alert_totals = Table(
+    "alert_totals", metadata, _key(), _required("alerts", Integer), _required("clusters", Integer)
+)
+
+# The corrections that one command, request or click made, so that it can be undone.
+label_steps = Table(
+    "label_steps",
+    metadata,
+    _key(),
+    _required("actor", Text, index=True),
+    _required("first_correction", Integer),
+    _required("last_correction", Integer),
 )
 
 corrections = Table(
