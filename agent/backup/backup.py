@@ -1,23 +1,22 @@
 """Copy a site as it is at one moment, without stopping anything."""
 
 import os
-import sqlite3
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import BinaryIO, cast
-
-from sqlalchemy import Connection
+from typing import BinaryIO
 
 from agent.backup import archive
-from agent.backup.integrity import check_database, stored_files
+from agent.backup.integrity import stored_files
 from agent.store import audit
+from agent.store.database import Connection
 from agent.store.settings import SETTINGS
 from agent.store.site import DATABASE, Site
+from agent.store.sqlite import new_copy
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import atomic_writer, scratch_folder
 from vendor_kit.common.progress import Progress, silent
@@ -41,8 +40,8 @@ def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent
         progress("Copying the database", 0, None)
         with site.database.reading() as connection:
             head = str(audit.head(connection))
-            copy = stack.enter_context(_copy_database(connection, output.parent))
-            check_database(connection)
+            copy = stack.enter_context(_copy_database(site, connection, output.parent))
+            site.database.check(connection)
             stored = stored_files(site, connection)
         if fatal := [file.fault for file in stored if file.fault and file.in_use]:
             raise fatal[0]
@@ -94,24 +93,15 @@ def _open_source(path: Path) -> BinaryIO:
 
 
 @contextmanager
-def _copy_database(connection: Connection, folder: Path) -> Iterator[BinaryIO]:
+def _copy_database(site: Site, connection: Connection, folder: Path) -> Iterator[BinaryIO]:
     """The copy loses its name before its first byte, so that a kill leaves nothing of it."""
-    source = cast(sqlite3.Connection, connection.connection.driver_connection)
     with scratch_folder(folder, _SCRATCH) as scratch, (scratch / DATABASE).open("x+b") as stream:
         _require_private(scratch)
-        try:
-            with closing(sqlite3.connect(scratch / DATABASE)) as copy:
-                copy.execute("PRAGMA synchronous=OFF")
-                copy.execute("PRAGMA journal_mode=OFF")
-                with suppress(OSError):  # a network share may keep a name for an open file
-                    (scratch / DATABASE).unlink()
-                    scratch.rmdir()
-                source.backup(copy)
-        except sqlite3.Error as error:
-            raise InsituError(
-                f"The database could not be copied: {error}.",
-                "Check the free space beside the backup, and run `insitu doctor`.",
-            ) from error
+        with new_copy(scratch / DATABASE) as copy:
+            with suppress(OSError):  # a network share may keep a name for an open file
+                (scratch / DATABASE).unlink()
+                scratch.rmdir()
+            site.database.copy_to(connection, copy)
         yield stream
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from sqlalchemy import Connection
 
-from agent.kits.upgrade import installed_kits
 from agent.retraining.inputs import installed_kit
-from agent.store import audit_reading, models
+from agent.store import audit_reading, kits, models
+from agent.store.database import Connection
 from agent.store.kits import KitEntry
 from agent.store.models import ModelEntry
 from agent.store.site import Site
@@ -25,17 +24,8 @@ class StoredFile:
     fault: InsituError | None
 
 
-def check_database(connection: Connection) -> None:
-    finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
-    if finding != "ok":
-        raise InsituError(
-            f"The database is damaged: {finding.splitlines()[-1]}.",
-            "Restore an earlier backup with `insitu restore`.",
-        )
-
-
 def stored_kits(site: Site, connection: Connection) -> list[StoredFile]:
-    held = installed_kits(connection)
+    held = kits.installed(connection)
     return [StoredFile(site.kit_path(k.digest), k is held[-1], _kit_fault(site, k)) for k in held]
 
 

@@ -5,14 +5,11 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from sqlalchemy import Connection, select
-from sqlalchemy.exc import NoResultFound
-
 from agent.labels.logbook import digest_of, logged_facts
-from agent.store import audit_reading, corrections, kits, models
+from agent.store import audit_reading, corrections, kits, models, tokens
 from agent.store.audit_reading import MOST_FAULTS, Entry, Fault, Verification
 from agent.store.corrections import LIVE, Correction, State
-from agent.store.schema import tokens
+from agent.store.database import Connection, NoResultFound
 from agent.store.system_log import Head
 from vendor_kit.kit.keys import fingerprint
 
@@ -109,6 +106,6 @@ def _token_faults(connection: Connection) -> Iterator[Fault]:
         entry.detail["name"]: entry.detail.get("role")  # a revocation has none
         for entry in _logged(connection, "token", "revocation")
     }
-    for token in connection.execute(select(tokens).where(tokens.c.revoked_at.is_(None))):
+    for token in tokens.valid(connection).values():
         if granted.get(token.name) != token.role:
             yield Fault(None, f"The token {token.name} is valid, but not as the log recorded it.")

@@ -9,17 +9,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sqlalchemy import select
-
 from agent.backup.archive import Backup, open_backup
-from agent.backup.integrity import check_database, stored_files
+from agent.backup.integrity import stored_files
 from agent.backup.ledger import verify_log
-from agent.daemon import tokens
+from agent.daemon.tokens import revoke
 from agent.kits.install import SET_ASIDE, require_own_folder
-from agent.store import audit, models, schema
+from agent.store import audit, models, tokens
 from agent.store.database import Database, StorageError
 from agent.store.settings import SETTINGS
 from agent.store.site import DATABASE, FOLDERS, RESTORING, Site
+from agent.store.sqlite import SqliteDatabase
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import scratch_folder, sync_directory
 from vendor_kit.common.progress import Progress, silent
@@ -60,26 +59,24 @@ def restore(
             audit.append(connection, actor, "restore", backup_head=head, taken=taken.isoformat())
         valid = _valid_tokens(site.database)
         for name in _ended_since(valid, aside):
-            tokens.revoke(site.database, name, actor)
+            revoke(site.database, name, actor)
             del valid[name]
     return Restored(str(home), taken, model, head, log_intact, aside, sorted(valid))
 
 
 def _valid_tokens(database: Database) -> dict[str, str]:
     """The digest of each, by name."""
-    table = schema.tokens
     with database.reading() as connection:
-        rows = connection.execute(select(table).where(table.c.revoked_at.is_(None)))
-        return {row.name: row.digest for row in rows}
+        return {name: token.digest for name, token in tokens.valid(connection).items()}
 
 
 def _ended_since(valid: dict[str, str], aside: str | None) -> list[str]:
     """A restore must not bring back a token that the replaced site had revoked."""
     if valid and aside and (path := Path(aside, DATABASE)).exists():
-        with suppress(StorageError), closing(Database(path)) as replaced:
+        with suppress(StorageError), closing(SqliteDatabase(path)) as replaced:
             still = _valid_tokens(replaced)
             with replaced.reading() as connection:
-                known = set(connection.scalars(select(schema.tokens.c.name)))
+                known = {token.name for token in tokens.every(connection)}
             return [name for name in valid if name in known and still.get(name) != valid[name]]
     return []
 
@@ -139,7 +136,7 @@ def _prove(staged: Path) -> tuple[int, bool]:
     """The active model, and whether the log is intact."""
     try:
         with Site.open(staged) as site, site.database.reading() as connection:
-            check_database(connection)
+            site.database.check(connection)
             for file in stored_files(site, connection):
                 if file.fault and file.in_use:
                     raise file.fault

@@ -2,22 +2,16 @@
 
 import hashlib
 import secrets
-import time
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import bindparam, select
-
 from agent.daemon.callers import Caller, Role
 from agent.reports.model_list import moment
-from agent.store import audit
+from agent.store import audit, tokens
 from agent.store.database import Database
-from agent.store.schema import tokens
 from vendor_kit.common.errors import InsituError
 
 _LONGEST_NAME = 100
-_LIVE = tokens.c.revoked_at.is_(None)
-_HOLDER = select(tokens.c.name, tokens.c.role).where(tokens.c.digest == bindparam("digest"), _LIVE)
 
 
 @dataclass(frozen=True)
@@ -43,29 +37,25 @@ def _check(name: str) -> None:
 def create(database: Database, name: str, role: Role, actor: str) -> str:
     _check(name)
     secret = f"insitu_{secrets.token_urlsafe(32)}"
-    named = tokens.c.name == name
     with database.writing() as connection:
-        if connection.execute(select(tokens).where(named, _LIVE)).first():
+        if name in tokens.valid(connection):
             raise InsituError(f"The token {name} exists.", "Revoke it first, or give another name.")
-        connection.execute(tokens.delete().where(named))
-        row = {"name": name, "role": role, "digest": _digest(secret), "created_at": time.time()}
-        connection.execute(tokens.insert(), row)
+        tokens.add(connection, name, role, _digest(secret))
         audit.append(connection, actor, "token", name=name, role=role)
     return secret
 
 
 def revoke(database: Database, name: str, actor: str) -> None:
     _check(name)
-    revoking = tokens.update().where(tokens.c.name == name, _LIVE).values(revoked_at=time.time())
     with database.writing() as connection:
-        if not connection.execute(revoking).rowcount:
+        if not tokens.revoke(connection, name):
             raise InsituError(f"No token {name} is in use.", "`insitu token list` shows them.")
         audit.append(connection, actor, "revocation", name=name)
 
 
 def listed(database: Database) -> list[Token]:
     with database.reading() as connection:
-        rows = connection.execute(select(tokens).order_by(tokens.c.name)).all()
+        rows = tokens.every(connection)
     return [
         Token(t.name, Role(t.role), moment(t.created_at), t.revoked_at and moment(t.revoked_at))
         for t in rows
@@ -74,5 +64,5 @@ def listed(database: Database) -> list[Token]:
 
 def holder(database: Database, secret: str) -> Caller | None:
     with database.reading() as connection:
-        row = connection.execute(_HOLDER, {"digest": _digest(secret)}).first()
+        row = tokens.with_digest(connection, _digest(secret))
     return Caller(row.name, Role(row.role)) if row else None

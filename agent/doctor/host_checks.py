@@ -4,7 +4,6 @@ import ctypes
 import os
 import platform
 import shutil
-import sqlite3
 import stat
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, requires, version
@@ -16,7 +15,6 @@ from agent.store import system_log
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.cache import cache_directory
 
-_OLDEST_SQLITE = (3, 35)  # for RETURNING
 _LEAST_FREE_BYTES = 64 << 20
 _LOW_FREE_BYTES = 1 << 30
 
@@ -26,8 +24,8 @@ class Caution(InsituError):  # noqa: N818
 
 
 def host() -> str:
-    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-        raise InsituError(f"SQLite is {sqlite3.sqlite_version}.", "Install SQLite 3.35 or later.")
+    from agent.store.sqlite import sqlite_version
+
     for requirement in requires("insitu") or ():
         if "extra ==" not in requirement and (name := match(r"[\w.-]+", requirement)):
             try:
@@ -36,7 +34,7 @@ def host() -> str:
                 raise InsituError(f"{name[0]} is missing.", "Install insitu again.") from None
     return (
         f"insitu {version('insitu')}, Python {platform.python_version()},"
-        f" SQLite {sqlite3.sqlite_version}, {len(os.sched_getaffinity(0))} cores"
+        f" SQLite {sqlite_version()}, {len(os.sched_getaffinity(0))} cores"
     )
 
 

@@ -60,12 +60,8 @@ def _owner_can_read(home: Path, path: Path) -> bool:
 
 def database(home: Path) -> str:
     with Site.open(home) as site, site.database.reading() as connection:
-        integrity.check_database(connection)
-        if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-            raise InsituError(
-                f"The table {broken[0]} refers to rows of {broken[2]} that are gone.",
-                "Restore an earlier backup with `insitu restore`.",
-            )
+        site.database.check(connection)
+        site.database.check_references(connection)
         return f"whole, {site.database.path.stat().st_size / 2**20:,.1f} MiB"
 
 

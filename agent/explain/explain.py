@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from types import ModuleType
 
 import numpy as np
-from sqlalchemy import Connection
 
 from agent.explain.similarity import batches, likeness_space
 from agent.explain.subject import Subject
@@ -16,6 +15,7 @@ from agent.scanning.classifier import Classifier
 from agent.scanning.verdict import Verdict, final
 from agent.store import corrections, files, models
 from agent.store.corrections import State
+from agent.store.database import Connection
 from agent.store.site import Site
 from vendor_kit.common.arrays import Floats, Vectors
 from vendor_kit.model.forests import Model
@@ -189,7 +189,7 @@ def _said(connection: Connection, sha256: str) -> list[Said]:
 def _similar(
     site: Site, connection: Connection, classifier: Classifier, subject: Subject
 ) -> list[Similar]:
-    corrected = connection.execute(corrections.trainable()).all()
+    corrected = corrections.trainable(connection)
     others = [row for row in corrected if row.sha256 != subject.sha256]
     if not others or not (space := likeness_space(site, connection, classifier)):
         return []

@@ -5,12 +5,11 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
-from sqlalchemy import Connection, Row, select
 
-from agent.retraining.inputs import installed_kit, local_rows, recent_files, rows_of_model
+from agent.retraining.inputs import installed_kit, local_rows
 from agent.scanning.classifier import Classifier
-from agent.store import corrections, kits, models
-from agent.store.schema import files
+from agent.store import corrections, files, kits, models
+from agent.store.database import Connection
 from agent.store.site import Site
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.common.records import Record
@@ -42,7 +41,7 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
     with site.database.reading() as connection:
         classifier = Classifier.load(site, connection)
         model, columns = classifier.model, classifier.model.columns
-        recent = recent_files(connection, days, MOST_FILES)
+        recent = files.recent(connection, days, MOST_FILES)
         reference = _reference(site, connection, classifier, recent) if recent else None
         if reference is None:
             return []
@@ -69,7 +68,7 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
 
 
 def _batches(
-    connection: Connection, stored: Sequence[Row[*tuple[Any, ...]]], columns: Sequence[str]
+    connection: Connection, stored: Sequence[Any], columns: Sequence[str]
 ) -> Iterator[LocalRows]:
     step = batch_rows(len(columns))
     for start in range(0, len(stored), step):
@@ -77,10 +76,7 @@ def _batches(
 
 
 def _reference(
-    site: Site,
-    connection: Connection,
-    classifier: Classifier,
-    recent: Sequence[Row[*tuple[Any, ...]]],
+    site: Site, connection: Connection, classifier: Classifier, recent: Sequence[Any]
 ) -> tuple[Space, Vectors] | None:
     """The gate's measure of likeness, and a sample of the vendor's rows.
 
@@ -100,9 +96,9 @@ def _corrected(
 ) -> tuple[Vectors, Vectors]:
     """Sketches of the corrections that the model was trained on, and of the rest."""
     columns = classifier.model.columns
-    met = rows_of_model(connection, classifier.number)
+    met = models.rows_of(connection, classifier.number)
     trained = {(row.sha256, row.label) for row in met if not row.held_out}
-    standing = connection.execute(corrections.trainable()).all()
+    standing = corrections.trainable(connection)
 
     def sketches(learnt: bool) -> Vectors:
         rows = [row for row in standing if ((row.sha256, row.label) in trained) == learnt]
@@ -116,8 +112,8 @@ def _corrected(
 def _item(
     connection: Connection, classifier: Classifier, pick: Pick, sha256: str, margin: float
 ) -> ReviewItem:
-    where = select(files.c.path, files.c.last_seen).where(files.c.sha256 == sha256)
-    path, last_seen = connection.execute(where).one()
+    (file,) = files.with_hash(connection, sha256)
+    path, last_seen = file.path, file.last_seen
     margins = np.array([margin])
     return ReviewItem(
         sha256=sha256,

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
-
 from agent.retraining.inputs import installed_kit, local_rows
 from agent.scanning.classifier import Classifier
-from agent.store import kits, models
-from agent.store.schema import files
+from agent.store import files, kits, models
+from agent.store.database import Connection
 from agent.store.site import Site
 from vendor_kit.model.rows import batch_rows
 from vendor_kit.model.similarity import Space
@@ -18,7 +16,7 @@ _REFERENCE_FILES = 2000
 
 
 def batches(
-    connection: Connection, stored: Sequence[Row[Any]], columns: Sequence[str]
+    connection: Connection, stored: Sequence[Any], columns: Sequence[str]
 ) -> Iterator[LocalRows]:
     step = batch_rows(len(columns))
     for start in range(0, len(stored), step):
@@ -31,8 +29,6 @@ def likeness_space(site: Site, connection: Connection, classifier: Classifier) -
     with installed_kit(site, entry) as kit:
         if kit.has_rows:
             return kit.material.space
-    # The order of hashes is a random one.
-    sample = select(files.c.sha256, files.c.vector_id).where(files.c.vector_id.is_not(None))
-    stored = connection.execute(sample.order_by(files.c.sha256).limit(_REFERENCE_FILES)).all()
+    stored = files.sample(connection, _REFERENCE_FILES)
     reference = local_rows(connection, stored, classifier.model.columns).vectors
     return Space.of(reference) if len(reference) else None

@@ -6,12 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import Connection, select
-
 from agent.explain.trace import trace
 from agent.labels.formats.claims import digest_in
 from agent.scanning.classifier import Classifier
-from agent.store import files, members, schema, vectors
+from agent.store import files, members, vectors
+from agent.store.database import Connection
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.pool import ExtractorPool
@@ -79,7 +78,7 @@ def _from_hash(
         raise InsituError(f"{len(names)} files have the hash {digest}.", "Give the SHA-256.")
     if not names:
         raise InsituError(f"No file with the hash {digest} is on record.", "Give the file itself.")
-    known = connection.execute(select(schema.files).where(schema.files.c.sha256 == names[0])).one()
+    (known,) = files.with_hash(connection, names[0])
     if known.vector_id is None and members.standing_of(connection, known.sha256)[0]:
         raise InsituError(f"The file {digest} is a container, so it has no score.", _BY_MEMBER)
     if known.vector_id is None:

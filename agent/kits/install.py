@@ -1,16 +1,14 @@
 """Start a site from a kit."""
 
 import json
-import time
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from sqlalchemy import Connection
 
 from agent.scanning.workers import extractor_pool
-from agent.store import audit, models
+from agent.store import audit, kits, models
+from agent.store.database import Connection
 from agent.store.models import ModelEntry
-from agent.store.schema import kits
 from agent.store.settings import SETTINGS, ScanSettings
 from agent.store.site import DATABASE, FOLDERS, Site
 from vendor_kit.common.errors import InsituError
@@ -55,13 +53,9 @@ def register_kit(
     """Make a stored kit the current one. Its base takes the next number, and is not activated."""
     manifest = kit.manifest
     about = {"digest": kit.digest, "lineage": manifest.lineage, "version": manifest.version}
-    row = kits.insert().values(
-        signer=kit.signer,
-        extractor_version=manifest.extractor_version,
-        installed_at=time.time(),
-        **about,
+    kit_id = kits.add(
+        connection, signer=kit.signer, extractor_version=manifest.extractor_version, **about
     )
-    kit_id = connection.execute(row).lastrowid
     base = models.add(site, connection, kit.base, conformal, actor, kit_id=kit_id)
     about |= {"signer": fingerprint(kit.signer), "base": base.number, "base_digest": base.digest}
     audit.append(connection, actor, "kit", **about)

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, func, select
-
 from agent.kits import install
 from agent.retraining.attempts import retrain_lock
 from agent.retraining.inputs import installed_kit
-from agent.store import audit, corrections, kits, models, schema
+from agent.store import audit, corrections, kits, models
 from agent.store.kits import KitEntry
 from agent.store.site import Site
-from agent.store.vectors import load
 from vendor_kit.common.errors import InsituError
 from vendor_kit.kit.envelope import KitRefusedError
 from vendor_kit.kit.keys import fingerprint
@@ -55,15 +52,10 @@ def refusal(current: KitEntry, offered: Manifest) -> InsituError | None:
     return None
 
 
-def installed_kits(connection: Connection) -> list[KitEntry]:
-    """Oldest first."""
-    return [KitEntry(*row) for row in connection.execute(select(schema.kits).order_by("id"))]
-
-
 def install_kit(site: Site, path: Path, actor: str) -> Installed:
     """Every refusal comes before the first write. The active model is left as it is."""
     with site.database.reading() as connection:
-        held = installed_kits(connection)
+        held = kits.installed(connection)
     if (entry := _same_version(path, held)) and not _is_whole(site, entry):
         with open_kit(path, entry.signer) as kit:
             if kit.digest == entry.digest:
@@ -133,15 +125,7 @@ def _repair(site: Site, entry: KitEntry, kit: Kit, actor: str) -> Installed:
 def _installed(
     site: Site, outcome: Literal["upgraded", "repaired"], kit: Kit, base: int, new_signer: bool
 ) -> Installed:
-    trainable, stored = corrections.trainable().subquery(), schema.vectors
     with site.database.reading() as connection:
-        # Vectors of one layout have the same columns, so one of them speaks for all.
-        layouts = connection.execute(
-            select(func.min(stored.c.id), func.count())
-            .join_from(trainable, stored, trainable.c.vector_id == stored.c.id)
-            .group_by(stored.c.layout_id, stored.c.extractor_version)
-        ).all()
-        _, usable = load(connection, [one for one, _ in layouts], kit.manifest.recipe.columns)
         return Installed(
             outcome=outcome,
             version=kit.manifest.version,
@@ -150,8 +134,8 @@ def _installed(
             has_rows=kit.has_rows,
             base=base,
             active=models.active_number(connection),
-            corrections=sum(count for _, count in layouts),
-            unusable_corrections=sum(
-                count for (_, count), fits in zip(layouts, usable, strict=True) if not fits
+            corrections=corrections.count_trainable(connection),
+            unusable_corrections=corrections.count_unusable(
+                connection, kit.manifest.recipe.columns
             ),
         )

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from sqlalchemy import Connection
-
 from agent.labels.decisions import Outcome, Result, Statement, plan
 from agent.labels.logbook import log_change
 from agent.store import corrections, files, models, superseded
 from agent.store.corrections import LIVE, Correction, State
+from agent.store.database import Connection
 from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.words import BENIGN, LABEL_NAMES, MALICIOUS

@@ -12,14 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from agent.labels.corrections import submit
 from agent.labels.decisions import ACCEPTED, Outcome, Result, Statement
 from agent.labels.formats import Claim, FileClaim, HashClaim, PassedOver, VectorClaims
 from agent.labels.formats.claims import NOT_PE
 from agent.scanning.workers import extractor_pool
 from agent.store import files, kits, models
+from agent.store.database import Connection
+from agent.store.dialects import large_import
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.progress import Progress, silent
@@ -93,10 +93,7 @@ def import_claims(
 ) -> Imported:
     gathered = _gather(site, claims, order, progress)
     statements = [statement for _, statement, _ in gathered.rows if statement]
-    with site.database.writing() as connection:
-        # Hashes land all over their indexes, which thrashes SQLite's default cache of 2 MB.
-        connection.exec_driver_sql("PRAGMA cache_size=-131072")
-        trial = connection.begin_nested() if order.dry_run else None
+    with site.database.writing() as connection, large_import(connection, keep=not order.dry_run):
         _remember(connection, gathered)
         outcomes = submit(
             connection,
@@ -106,8 +103,6 @@ def import_claims(
             afresh=order.afresh,
             logged=not order.dry_run,
         )
-        if trial:
-            trial.rollback()
     return Imported(list(_results(gathered, iter(outcomes))))
 
 

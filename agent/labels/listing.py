@@ -5,10 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from agent.store import corrections, files
 from agent.store.corrections import LIVE, State
+from agent.store.database import Connection
 from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.words import LABEL_NAMES

@@ -4,10 +4,9 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
 from agent.store import audit
 from agent.store.corrections import Correction
+from agent.store.database import Connection
 from vendor_kit.tables.words import LABEL_NAMES
 
 # A change of more corrections than this is logged as one entry, which holds their digest.

@@ -8,12 +8,11 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import Connection
-
 from agent.labels.formats import Claim, HashClaim, Labelling, PassedOver
 from agent.labels.formats.claims import NOT_PE, digest_in
 from agent.labels.formats.samples import file_claims, pe_content, programs_in
 from agent.store import corrections
+from agent.store.database import Connection
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.samples import walk
 from vendor_kit.tables.sheet import shown

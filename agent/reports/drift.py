@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
-from sqlalchemy import Connection, func, select
 
-from agent.store import models
-from agent.store.schema import scans
+from agent.store import models, scans
+from agent.store.database import Connection
 from agent.store.site import Site
 from vendor_kit.common.arrays import Floats
 from vendor_kit.monitoring.alarm import (
@@ -66,31 +65,18 @@ def _assess(model: int, weeks: dict[int, Floats]) -> Drift:
 
 def _mondays(connection: Connection, model: int) -> Iterator[int]:
     """The start of each week in which the model scanned anything."""
-    earliest, start = (
-        select(scans.c.at).where(scans.c.model == model).order_by(scans.c.at),
-        -(2**62),
-    )
-    while (
-        at := connection.scalar(earliest.where(scans.c.at >= start + _WEEK).limit(1))
-    ) is not None:
+    start = -(2**62)
+    while (at := scans.first_since(connection, model, start + _WEEK)) is not None:
         start = int(at - _FIRST_MONDAY) // _WEEK * _WEEK + _FIRST_MONDAY
         yield start
 
 
 def _week(connection: Connection, model: int, start: int) -> Floats:
     """A row for each distinct file, or in a busy week for every nth: margin, flagged, reliable."""
-    during = scans.c.at >= start, scans.c.at < start + _WEEK
-    nth = connection.execute(select(func.count()).where(*during)).scalar_one() // _SAMPLED_SCANS
-    verdicts = (
-        select(scans.c.margin, scans.c.malicious, scans.c.reliable)
-        .where(*during, scans.c.model == model)
-        .group_by(scans.c.file_id + 0)  # the sum keeps SQLite on the index of times
-    )
+    nth = scans.count_between(connection, start, start + _WEEK) // _SAMPLED_SCANS
     while True:
-        # Hashed, since ids follow the order of scanning, which can have a rhythm.
-        sampled = scans.c.file_id * 2654435761 % 2**32 < 2**32 // max(nth, 1)
-        rows = connection.execute(verdicts.where(sampled)).all()
+        rows = scans.opinions_between(connection, model, start, start + _WEEK, nth)
         # The week may have been busy with the same few files.
         if nth <= 1 or len(rows) >= _SAMPLED_SCANS // 4:
-            return np.array(list(map(tuple, rows)), float).reshape(-1, 3)
+            return np.array(rows, float).reshape(-1, 3)
         nth = min(nth // 2, nth * len(rows) // (_SAMPLED_SCANS // 2))

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import takewhile
 
-from sqlalchemy import Connection
-
 from agent.retraining.promotion import why_not_approvable
 from agent.store import kits, models
+from agent.store.database import Connection
 from agent.store.models import ModelEntry
 
 FAILURES_THAT_PAUSE = 3

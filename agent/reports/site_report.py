@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from sqlalchemy import Connection, func, select
 
 from agent.reports import model_list
 from agent.retraining.inputs import installed_kit
-from agent.store import audit, audit_reading, corrections, kits, models, schema
+from agent.store import audit, audit_reading, corrections, files, kits, models
+from agent.store.database import Connection
 from agent.store.site import Site
-from agent.store.system_log import Head
 from vendor_kit.audit import report as parts
 from vendor_kit.audit.report import Count, SiteReport
 from vendor_kit.audit.sealing import seal
@@ -125,24 +124,20 @@ def _identity(site: Site) -> Ed25519PrivateKey:
 
 
 def _log(connection: Connection, intact: bool) -> parts.AuditLog:
-    entry = schema.audit_log.c
-    reports = select(entry.number, entry.digest).where(entry.action == "report")
-    earlier = connection.execute(
-        reports.order_by(entry.number.desc()).limit(parts.MOST_EARLIER_HEADS)
-    )
+    earlier = audit.last_heads(connection, "report", parts.MOST_EARLIER_HEADS)
     return parts.AuditLog(
         head=str(audit.head(connection)),
         intact=intact,
-        heads_of_earlier_reports=tuple(str(Head(*row)) for row in earlier),
+        heads_of_earlier_reports=tuple(map(str, earlier)),
     )
 
 
 def _activity(connection: Connection, kit_id: int) -> parts.Activity:
-    labels = Counter(row.label for row in connection.execute(corrections.trainable()))
+    labels = Counter(row.label for row in corrections.trainable(connection))
     candidates = model_list.holdout_uses(connection, kit_id)
     states = [model.state for model in model_list.summaries(connection)]
     return parts.Activity(
-        files_known=connection.execute(select(func.count()).select_from(schema.files)).scalar_one(),
+        files_known=files.count(connection),
         benign_corrections=labels[0],
         malicious_corrections=labels[1],
         candidates_passed=Count(

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, func, select
-
 from agent.reports import model_list
 from agent.reports.drift import drift_state
-from agent.retraining.attempts import RetrainState, is_running
-from agent.retraining.promotion import retracted_corrections
-from agent.store import corrections, kits, schema
+from agent.retraining.attempts import is_running
+from agent.store import corrections, files, kits, retrains
+from agent.store.database import Connection
+from agent.store.retrains import RetrainState
 from agent.store.site import Site
 from vendor_kit.monitoring.alarm import DriftState
 
@@ -50,8 +49,6 @@ def site_status(site: Site) -> Status:
         kit = kits.current(connection)
         listed = model_list.summaries(connection)
         active = next(model for model in listed if model.state == "active")
-        state = schema.corrections.c.state
-        by_state = connection.execute(select(state, func.count()).group_by(state))
         drift = drift_state(connection)
         failures = model_list.failures_in_a_row(connection)
         return Status(
@@ -63,11 +60,11 @@ def site_status(site: Site) -> Status:
             model=active.model,
             threshold=active.threshold,
             awaiting_approval=[m.model for m in listed if m.state == model_list.AWAITING],
-            files=connection.execute(select(func.count()).select_from(schema.files)).scalar_one(),
-            corrections=dict(by_state.all()),
+            files=files.count(connection),
+            corrections=corrections.count_by_state(connection),
             trainable_corrections=corrections.count_trainable(connection),
             new_corrections=corrections.count_trainable(connection, unmet_by=listed[-1].model),
-            retracted_corrections=retracted_corrections(connection, active.model),
+            retracted_corrections=corrections.count_retracted(connection, active.model),
             holdout_uses=len(model_list.holdout_uses(connection, kit.id)),
             failures_in_a_row=failures,
             schedule_paused=failures >= model_list.FAILURES_THAT_PAUSE,
@@ -78,8 +75,7 @@ def site_status(site: Site) -> Status:
 
 
 def _last_retrain(site: Site, connection: Connection) -> LastRetrain | None:
-    latest = select(schema.retrains).order_by(schema.retrains.c.id.desc()).limit(1)
-    if not (last := connection.execute(latest).first()):
+    if not (last := retrains.latest(connection)):
         return None
     killed = last.state == RetrainState.RUNNING and not is_running(site)
     state = RetrainState.INTERRUPTED if killed else last.state

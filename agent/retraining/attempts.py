@@ -2,25 +2,14 @@
 
 import fcntl
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from enum import StrEnum
 
-from sqlalchemy import Connection
-
-from agent.store import audit
-from agent.store.database import StorageError
-from agent.store.schema import retrains
+from agent.store import audit, retrains
+from agent.store.database import Connection, StorageError
+from agent.store.retrains import RetrainState
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
-
-
-class RetrainState(StrEnum):
-    RUNNING = "running"
-    FINISHED = "finished"
-    FAILED = "failed"
-    INTERRUPTED = "interrupted"
 
 
 class RetrainRunningError(InsituError):
@@ -58,10 +47,7 @@ def attempt(site: Site, actor: str) -> Iterator[int]:
     """Yield the attempt's id. On success the caller calls `finish`."""
     with retrain_lock(site):
         with site.database.writing() as connection:
-            orphans = retrains.update().where(retrains.c.state == RetrainState.RUNNING)
-            connection.execute(orphans.values(state=RetrainState.INTERRUPTED))
-            started = {"actor": actor, "started_at": time.time(), "state": RetrainState.RUNNING}
-            number = connection.execute(retrains.insert(), started).lastrowid
+            number = retrains.start(connection, actor)
         try:
             yield number
         except BaseException as error:
@@ -70,15 +56,10 @@ def attempt(site: Site, actor: str) -> Iterator[int]:
             )
             # If this cannot be written either, the next attempt marks it interrupted.
             with suppress(StorageError), site.database.writing() as connection:
-                _end(connection, number, state=state, error=str(error))
+                retrains.end(connection, number, state, error=str(error))
                 audit.append(connection, actor, "retrain", state=state, error=str(error))
             raise
 
 
 def finish(connection: Connection, number: int, model: int) -> None:
-    _end(connection, number, state=RetrainState.FINISHED, model=model)
-
-
-def _end(connection: Connection, number: int, **values: object) -> None:
-    ended = retrains.update().where(retrains.c.id == number)
-    connection.execute(ended.values(ended_at=time.time(), **values))
+    retrains.end(connection, number, RetrainState.FINISHED, model=model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from agent.store import corrections, models, schema
+from agent.store import corrections, models
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 from vendor_kit.gate.assessment import Assessment
@@ -23,8 +23,7 @@ def excluded(site: Site, suspects_of: Iterable[int], authors: Iterable[str]) -> 
                 )
             names.update(suspect.sha256 for suspect in suspects)
         for author in authors:
-            theirs = corrections.corrected_names().where(schema.corrections.c.author == author)
-            if not (found := set(connection.scalars(theirs))):
+            if not (found := corrections.files_corrected_by(connection, author)):
                 raise InsituError(
                     f"No standing correction is by {author}.", "`insitu label list` shows authors."
                 )

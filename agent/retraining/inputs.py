@@ -1,16 +1,14 @@
 """Read from the site what a retrain works on."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, select
 
-from agent.store import corrections, models, vectors
+from agent.store import files, models, vectors
+from agent.store.database import Connection
 from agent.store.kits import KitEntry
-from agent.store.schema import files, model_rows
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 from vendor_kit.kit.kit_file import Kit, open_kit
@@ -40,26 +38,8 @@ def local_rows(connection: Connection, stored: Sequence[Any], columns: Sequence[
     return rows if usable.all() else rows.where(usable)
 
 
-def recent_files(connection: Connection, days: float, most: int) -> Sequence[Any]:
-    """Distinct whole files without a correction, the latest first."""
-    latest = (
-        select(files.c.sha256, files.c.vector_id)
-        .where(files.c.last_seen >= time.time() - days * 86400)
-        .where(files.c.vector_id.is_not(None), ~files.c.cut)
-        .where(files.c.sha256.not_in(corrections.corrected_names()))
-        .order_by(files.c.last_seen.desc())
-        .limit(most)
-    )
-    return connection.execute(latest).all()
-
-
 def recent_scans(connection: Connection, days: float, columns: Sequence[str]) -> LocalRows:
-    return local_rows(connection, recent_files(connection, days, _MOST_RECENT_SCANS), columns)
-
-
-def rows_of_model(connection: Connection, number: int) -> Sequence[Row[Any]]:
-    query = select(model_rows).where(model_rows.c.model == number).order_by(model_rows.c.sha256)
-    return connection.execute(query).all()
+    return local_rows(connection, files.recent(connection, days, _MOST_RECENT_SCANS), columns)
 
 
 def models_over(

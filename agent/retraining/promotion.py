@@ -1,8 +1,7 @@
 """Approve, reject and roll back. Only a person calls these."""
 
-from sqlalchemy import Connection, func, select
-
-from agent.store import audit, corrections, kits, models, schema
+from agent.store import audit, corrections, kits, models
+from agent.store.database import Connection
 from agent.store.models import ModelEntry
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
@@ -30,21 +29,11 @@ def why_not_approvable(connection: Connection, model: ModelEntry) -> InsituError
             f"{name} was gated against model {model.gated_against}, but {active} is active now.",
             _RETRAIN,
         )
-    if retracted := retracted_corrections(connection, model.number):
+    if retracted := corrections.count_retracted(connection, model.number):
         return InsituError(
             f"{name} was trained on {retracted} corrections that no longer stand.", _RETRAIN
         )
     return None
-
-
-def retracted_corrections(connection: Connection, number: int) -> int:
-    rows, standing = schema.model_rows, corrections.trainable().subquery()
-    same = (standing.c.sha256 == rows.c.sha256) & (standing.c.label == rows.c.label)
-    return connection.execute(
-        select(func.count())
-        .select_from(rows.outerjoin(standing, same))
-        .where(rows.c.model == number, ~rows.c.held_out, standing.c.sha256.is_(None))
-    ).scalar_one()
 
 
 def approve(site: Site, number: int, actor: str) -> int:
@@ -69,14 +58,12 @@ def reject(site: Site, number: int, actor: str) -> None:
             raise InsituError(f"Model {number} is a kit's base.", "Only candidates are rejected.")
         if model.rejected:
             return
-        chosen = schema.models.update().where(schema.models.c.number == number)
-        connection.execute(chosen.values(rejected=True))
+        models.reject(connection, number)
         audit.append(connection, actor, "reject", model=number)
 
 
 def rollback(site: Site, actor: str) -> tuple[int, int]:
     """Undo the last approval still in force. Returns the models active before and after."""
-    steps = schema.activations
     with site.database.writing() as connection:
         step = before = models.last_activation(connection)
         while step.model == before.model or models.entry(connection, step.model).rejected:
@@ -84,7 +71,7 @@ def rollback(site: Site, actor: str) -> tuple[int, int]:
                 raise InsituError(
                     f"No model was active before model {before.model}.", "There is nothing to undo."
                 )
-            step = connection.execute(select(steps).where(steps.c.id == step.returns_to)).one()
+            step = models.activation(connection, step.returns_to)
         models.load(site, models.entry(connection, step.model))
         models.activate(connection, step.model, step.returns_to, actor)
         audit.append(connection, actor, "rollback", model=step.model, replaced=before.model)

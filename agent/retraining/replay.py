@@ -47,7 +47,7 @@ def _train_again(
 ) -> Model:
     columns = kit.manifest.recipe.columns
     with site.database.reading() as connection:
-        trained = [row for row in inputs.rows_of_model(connection, number) if not row.held_out]
+        trained = [row for row in models.rows_of(connection, number) if not row.held_out]
         rows = inputs.local_rows(connection, trained, columns)
         earlier = inputs.models_over(site, connection, provenance.earlier, columns)
     return train_candidate(

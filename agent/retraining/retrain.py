@@ -3,14 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
-
 from agent.retraining import attempts, inputs
 from agent.retraining.provenance import Provenance, library_versions
 from agent.store import audit, corrections, kits, models
+from agent.store.database import Connection
 from agent.store.kits import KitEntry
 from agent.store.models import ModelEntry
-from agent.store.schema import model_rows
 from agent.store.site import Site
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.monitoring.conformal import Conformal
@@ -87,7 +85,7 @@ def _snapshot(
     columns: tuple[str, ...],
     without: Collection[str],
 ) -> _Snapshot:
-    standing = connection.execute(corrections.trainable()).all()
+    standing = corrections.trainable(connection)
     wanted = [row for row in standing if row.sha256 not in without]
     rows = inputs.local_rows(connection, wanted, columns)
     number = models.active_number(connection)
@@ -106,7 +104,7 @@ def _snapshot(
     state = SiteState(
         secret=site.secret(site.epoch),
         corrections=rows,
-        met_by_active=frozenset(row.sha256 for row in inputs.rows_of_model(connection, number)),
+        met_by_active=frozenset(row.sha256 for row in models.rows_of(connection, number)),
         recent=inputs.recent_scans(connection, site.settings.retrain.recent_days, columns),
         active=earlier.get(number),
         earlier=tuple(earlier.values()),
@@ -139,21 +137,9 @@ def _store(
         assessment=result.assessment.model_copy(update={"notes": notes}).model_dump_json(),
     )
     rows = snapshot.corrections
-    if len(rows):
-        connection.execute(
-            model_rows.insert().values(model=stored.number),
-            [
-                {
-                    "sha256": name,
-                    "vector_id": snapshot.vector_ids[name],
-                    "label": y,
-                    "held_out": held,
-                }
-                for name, y, held in zip(
-                    rows.names, rows.labels.tolist(), result.held_out.tolist(), strict=True
-                )
-            ],
-        )
+    vector_ids = [snapshot.vector_ids[name] for name in rows.names]
+    met = zip(rows.names, vector_ids, rows.labels.tolist(), result.held_out.tolist(), strict=True)
+    models.add_rows(connection, stored.number, list(met))
     about = {"model": stored.number, "digest": stored.digest, "passed": stored.passed}
     audit.append(connection, actor, "retrain", corrections=len(rows), **about)
     return stored

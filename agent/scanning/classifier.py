@@ -6,10 +6,10 @@ import time
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sqlalchemy import Connection
 
 from agent.scanning.verdict import Verdict
 from agent.store import models
+from agent.store.database import Connection
 from agent.store.site import Site
 from agent.store.vectors import places
 from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors

@@ -5,35 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, select
-
 from agent.scanning.classifier import Classifier
 from agent.scanning.container_verdict import Evidence, container_verdict
 from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, final
-from agent.store import corrections, files, members, schema, vectors
+from agent.store import corrections, files, members, vectors
+from agent.store.database import Connection
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.containers.findings import Kind
 
 _NO_VECTOR = "The site holds no usable vector of this file"
-# Built once, since building a query costs more than running it.
-_FILES_BY_LENGTH = {
-    length: select(schema.files).where(schema.files.c[kind] == bindparam("digest"))
-    for length, kind in ((32, "md5"), (40, "sha1"), (64, "sha256"))
-}
-_CORRECTED = select(
-    exists().where(
-        (schema.corrections.c.sha256 == bindparam("sha256"))
-        | (schema.corrections.c.digest == bindparam("digest"))
-    )
-)
 
 
 def look_up(
     connection: Connection, classifier: Classifier, digest: str, allowed: Sequence[str] = ()
 ) -> Verdict | None:
     """None if the file was neither seen nor corrected. `digest` is an MD5, SHA-1 or SHA-256."""
-    file, *others = _files(connection, digest) or [None]
+    file, *others = files.with_hash(connection, digest) or [None]
     if others:
         raise InsituError(f"Several files have the hash {digest}.", "Give the SHA-256.")
     sha256 = file.sha256 if file else digest
@@ -55,19 +43,11 @@ def recorded_evidence(
     """What a container held when it was last opened, with today's model and corrections."""
     findings = members.findings_in(connection, sha256)
     programs = {
-        name: _recorded(connection, classifier, name, *_files(connection, name))
+        name: _recorded(connection, classifier, name, *files.with_hash(connection, name))
         for name in {str(f.sha256) for f in findings if f.kind == Kind.PROGRAM}
     }
     names = {finding.sha256 for finding in findings if finding.sha256}
     return Evidence(findings, programs, members.labels_of(connection, names), allowed)
-
-
-def was_ever_corrected(connection: Connection, sha256: str | None, digest: str) -> bool:
-    return bool(connection.scalar(_CORRECTED, {"sha256": sha256, "digest": digest}))
-
-
-def _files(connection: Connection, digest: str) -> Sequence[Any]:
-    return connection.execute(_FILES_BY_LENGTH[len(digest)], {"digest": digest}).all()
 
 
 def _recorded(

@@ -2,14 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, func, select
-
-from agent.store import files, members, schema
+from agent.store import scans
 from agent.store.database import Database, StorageError
-from vendor_kit.features.containers.findings import Finding
+from agent.store.scans import ScanRecord
 from vendor_kit.features.result import Extraction
 
 _GATHER_SECONDS = 0.05
@@ -17,49 +13,6 @@ _RETRY_SECONDS = 1
 _MOST_WAITING = 10_000
 _MOST_IN_A_TRANSACTION = 500
 _log = logging.getLogger("insitu")
-
-_NAMED = schema.files.c.sha256 == bindparam("name")
-_TOUCH = (
-    schema.files.update()
-    .where(_NAMED)
-    .values(last_seen=bindparam("at"), path=func.coalesce(bindparam("place"), schema.files.c.path))
-)
-_FACTS = ("at", "model", "margin", "malicious", "reliable")
-_ADD_SCAN = schema.scans.insert().from_select(
-    ["file_id", *_FACTS], select(schema.files.c.id, *map(bindparam, _FACTS)).where(_NAMED)
-)
-
-
-@dataclass(frozen=True)
-class NewFile:
-    digests: files.Digests
-    size: int
-    extraction: Extraction
-    terms: str | None = None  # for this and the next, see `files.add`
-    is_plain: bool = False
-
-
-@dataclass(frozen=True)
-class ContainerContents:
-    """The arguments of `members.replace`."""
-
-    findings: Sequence[Finding]
-    overran: str | None
-
-
-@dataclass(frozen=True)
-class ScanRecord:
-    """The model's own opinion of a file, whatever a correction says."""
-
-    name: str  # the SHA-256
-    at: float
-    place: bytes | None
-    model: int
-    margin: float | None  # None if the file could not be parsed
-    malicious: bool
-    reliable: bool | None
-    new: NewFile | None
-    opened: ContainerContents | None = None
 
 
 class Recorder:
@@ -128,7 +81,7 @@ class Recorder:
         fault = None
         try:
             with self._database.writing(durable=False) as connection:
-                _record(connection, batch)
+                scans.record(connection, batch)
         except StorageError as error:
             fault = error
             if not self.fault:
@@ -141,15 +94,3 @@ class Recorder:
                 for scan in batch:
                     self._unwritten.pop(scan.name, None)
             self._changed.notify_all()
-
-
-def _record(connection: Connection, batch: list[ScanRecord]) -> None:
-    for scan in batch:
-        if new := scan.new:
-            files.add(connection, now=scan.at, **vars(new))
-        if opened := scan.opened:
-            members.replace(connection, scan.name, opened.findings, opened.overran)
-    connection.execute(_TOUCH, [{"name": s.name, "at": s.at, "place": s.place} for s in batch])
-    if scored := [scan for scan in batch if scan.margin is not None]:
-        rows = [{key: getattr(s, key) for key in ("name", *_FACTS)} for s in scored]
-        connection.execute(_ADD_SCAN, rows)

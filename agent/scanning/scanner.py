@@ -8,17 +8,17 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from agent.scanning.budget import SMALL_BYTES, ByteBudget
 from agent.scanning.classifier import Classifier, ServingModel
 from agent.scanning.container_verdict import Evidence, container_verdict
 from agent.scanning.lookup import recorded_evidence
 from agent.scanning.members import Members
 from agent.scanning.opening import opened
-from agent.scanning.recorder import ContainerContents, NewFile, Recorder, ScanRecord
+from agent.scanning.recorder import Recorder
 from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, Word, final
 from agent.store import corrections, files, members
+from agent.store.database import Connection
+from agent.store.scans import ContainerContents, NewFile, ScanRecord
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.causes import Cause

@@ -4,11 +4,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from agent.scanning.classifier import Classifier, Scored
-from agent.store import files
-from agent.store.schema import scans
+from agent.store import files, scans
+from agent.store.database import Connection
+from agent.store.scans import ScanRecord
 from agent.store.site import Site
 from vendor_kit.common.progress import Progress
 from vendor_kit.tables.read import read_batches, select_columns
@@ -50,15 +49,11 @@ def _record(connection: Connection, table: Table, scored: Scored, model: int) ->
     now = time.time()
     seen = table.seen.astype("datetime64[s]")
     times = [now if date != date else float(date.astype(int)) for date in seen]
-    records = [
-        {
-            "at": times[row],
-            "file_id": files.touch(connection, name, None, now),
-            "model": model,
-            "margin": scored.margins[row],
-            "malicious": scored.malicious[row],
-            "reliable": scored.trust.reliable[row] if scored.trust else None,
-        }
-        for row, name in enumerate(files.add_table(connection, table, now))
-    ]
-    connection.execute(scans.insert(), records)
+    names = files.add_table(connection, table, now)
+    reliable = scored.trust.reliable.tolist() if scored.trust else [None] * len(names)
+    opinions = zip(scored.margins.tolist(), scored.malicious.tolist(), reliable, strict=True)
+    rows = zip(names, times, opinions, strict=True)
+    scans.touch(connection, names, now)
+    scans.add_opinions(
+        connection, [ScanRecord(name, at, None, model, *own) for name, at, own in rows]
+    )

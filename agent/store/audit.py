@@ -13,6 +13,7 @@ from agent.store.schema import audit_log
 from agent.store.system_log import Head, announce
 
 _LAST = select(audit_log.c.number, audit_log.c.digest).order_by(audit_log.c.number.desc()).limit(1)
+_LAST_CHANGE = _LAST.with_only_columns(audit_log.c.number, audit_log.c.at)
 # A transaction's last head vouches for its other entries, so that one alone is announced.
 _unannounced: WeakKeyDictionary[Connection, Head] = WeakKeyDictionary()
 
@@ -20,6 +21,18 @@ _unannounced: WeakKeyDictionary[Connection, Head] = WeakKeyDictionary()
 def head(connection: Connection) -> Head:
     last = connection.execute(_LAST).first()
     return Head(*last) if last else Head(0, "")
+
+
+def last_change(connection: Connection) -> tuple[int, float]:
+    """The number and the time of the last entry."""
+    number, at = connection.execute(_LAST_CHANGE).one()
+    return number, at
+
+
+def last_heads(connection: Connection, action: str, most: int) -> list[Head]:
+    """Those of the entries with this action, the latest first."""
+    chosen = _LAST.where(audit_log.c.action == action).limit(most)
+    return [Head(*row) for row in connection.execute(chosen)]
 
 
 def digest_of(previous: str, number: int, at: float, actor: str, action: str, detail: str) -> str:

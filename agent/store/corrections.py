@@ -1,12 +1,13 @@
 """What the analysts' corrections say about a file now."""
 
-import json
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, select
+from sqlalchemy import Connection, bindparam, case, exists, func, select
 
+from agent.store import schema, vectors
+from agent.store.dialects import among, insert_many
 from agent.store.schema import corrections, files, model_rows
 
 
@@ -36,6 +37,25 @@ class Correction(NamedTuple):
 
 _STANDING = corrections.c.state == State.STANDING
 _LABELS = select(corrections.c.label).where(corrections.c.sha256 == bindparam("sha256"), _STANDING)
+_EVER = select(
+    exists().where(
+        (corrections.c.sha256 == bindparam("sha256"))
+        | (corrections.c.digest == bindparam("digest"))
+    )
+)
+CORRECTED_FILES = select(corrections.c.sha256).where(_STANDING)
+_TRAINABLE = (
+    select(
+        corrections.c.sha256,
+        func.min(files.c.vector_id).label("vector_id"),
+        func.min(corrections.c.label).label("label"),
+    )
+    .join(files, corrections.c.sha256 == files.c.sha256)
+    .where(_STANDING, files.c.vector_id.is_not(None), ~files.c.cut)
+    .group_by(corrections.c.sha256)
+    .having(func.min(corrections.c.label) == func.max(corrections.c.label))
+    .order_by(corrections.c.sha256)
+)
 _BIND = (
     corrections.update()
     .where(corrections.c.digest.in_([bindparam("sha1"), bindparam("md5")]))
@@ -45,12 +65,6 @@ _BIND = (
         state=case((corrections.c.label == 1, State.STANDING), else_=State.UNCONFIRMED),
     )
 )
-
-
-def among(column: ColumnElement[Any], values: Iterable[object]) -> ColumnElement[bool]:
-    """IN, for any number of values: they travel as one parameter."""
-    listed = func.json_each(json.dumps(list(values))).table_valued("value")
-    return column.in_(select(listed.c.value))
 
 
 def matching(
@@ -77,11 +91,7 @@ def next_id(connection: Connection) -> int:
 
 
 def add(connection: Connection, added: Sequence[Correction]) -> None:
-    if added:
-        # Tuples straight to the driver: binding by name would take most of a large import's time.
-        names, marks = ", ".join(Correction._fields), ", ".join("?" * len(Correction._fields))
-        statement = f"INSERT INTO {corrections.name} ({names}) VALUES ({marks})"
-        connection.exec_driver_sql(statement, list(added))
+    insert_many(connection, corrections, Correction._fields, added)
 
 
 def end(connection: Connection, ids: Iterable[int], state: State, actor: str, now: float) -> None:
@@ -121,25 +131,30 @@ def bind_waiting(connection: Connection, sha256: str, weaker: Sequence[str]) -> 
     connection.execute(_BIND, {"file": sha256, "sha1": weaker[0], "md5": weaker[1]})
 
 
-def corrected_names() -> Select[Any]:
-    return select(corrections.c.sha256).where(_STANDING)
+def was_ever_corrected(connection: Connection, sha256: str | None, digest: str) -> bool:
+    """Whether any correction, standing or ended, names this file or was given as this hash."""
+    return bool(connection.scalar(_EVER, {"sha256": sha256, "digest": digest}))
 
 
-def trainable() -> Select[Any]:
+def count_by_state(connection: Connection) -> dict[str, int]:
+    """How many corrections are in each state that has any."""
+    counts = select(corrections.c.state, func.count()).group_by(corrections.c.state)
+    return dict(connection.execute(counts.order_by(corrections.c.state)).all())
+
+
+def files_corrected_by(connection: Connection, author: str) -> set[str]:
+    """The SHA-256 of each file on which a correction by this author stands."""
+    return set(connection.scalars(CORRECTED_FILES.where(corrections.c.author == author)))
+
+
+def trainable(connection: Connection) -> Sequence[Any]:
     """`sha256`, `vector_id` and `label` of each whole, undisputed, corrected file, by SHA-256."""
-    return (
-        select(files.c.sha256, files.c.vector_id, func.min(corrections.c.label).label("label"))
-        .join(corrections, corrections.c.sha256 == files.c.sha256)
-        .where(_STANDING, files.c.vector_id.is_not(None), ~files.c.cut)
-        .group_by(corrections.c.sha256)
-        .having(func.min(corrections.c.label) == func.max(corrections.c.label))
-        .order_by(corrections.c.sha256)
-    )
+    return connection.execute(_TRAINABLE).all()
 
 
 def count_trainable(connection: Connection, unmet_by: int | None = None) -> int:
     """With `unmet_by`, only those that this model was neither trained nor tested on."""
-    rows = trainable().subquery()
+    rows = _TRAINABLE.subquery()
     met = select(model_rows).where(
         model_rows.c.model == unmet_by,
         model_rows.c.sha256 == rows.c.sha256,
@@ -147,4 +162,29 @@ def count_trainable(connection: Connection, unmet_by: int | None = None) -> int:
     )
     return connection.execute(
         select(func.count()).select_from(rows).where(~met.exists())
+    ).scalar_one()
+
+
+def count_unusable(connection: Connection, columns: Sequence[str]) -> int:
+    """How many of the trainable files have a vector that lacks one of these columns."""
+    rows, stored = _TRAINABLE.subquery(), schema.vectors
+    # Vectors of one layout have the same columns, so one of them speaks for all.
+    layouts = connection.execute(
+        select(func.min(stored.c.id), func.count())
+        .join_from(rows, stored, rows.c.vector_id == stored.c.id)
+        .group_by(stored.c.layout_id, stored.c.extractor_version)
+    ).all()
+    _, usable = vectors.load(connection, [one for one, _ in layouts], columns)
+    return sum(count for (_, count), fits in zip(layouts, usable, strict=True) if not fits)
+
+
+def count_retracted(connection: Connection, model: int) -> int:
+    """How many corrections this model was trained on that no longer stand."""
+    rows, standing = model_rows, _TRAINABLE.subquery()
+    same = (standing.c.sha256 == rows.c.sha256) & (standing.c.label == rows.c.label)
+    return connection.execute(
+        select(func.count())
+        .select_from(rows.outerjoin(standing, same))
+        .where(rows.c.model == model, ~rows.c.held_out, standing.c.sha256.is_(None))
+        .where(rows.c.label >= 0)
     ).scalar_one()

@@ -1,15 +1,16 @@
 """What the site remembers of each file: digests and a vector, never its bytes."""
 
 import hashlib
+import time
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, exists, select
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import Connection, bindparam, exists, func, select
 
 from agent.store import corrections, vectors
-from agent.store.corrections import among
+from agent.store.dialects import among, upsert
 from agent.store.schema import corrections as correction_rows
 from agent.store.schema import files
 from agent.store.schema import vectors as vector_rows
@@ -47,7 +48,12 @@ _LABELS = select(correction_rows.c.label).where(
     )
 )
 _TOUCH = files.update().where(files.c.sha256 == bindparam("key")).returning(files.c.id)
-_ADD = insert(files).on_conflict_do_nothing()
+_ADD = files.insert()
+_BY_HASH_LENGTH = {
+    length: select(files).where(files.c[kind] == bindparam("digest"))
+    for length, kind in ((32, "md5"), (40, "sha1"), (64, "sha256"))
+}
+_WITH_VECTOR = select(files.c.sha256, files.c.vector_id).where(files.c.vector_id.is_not(None))
 
 
 @dataclass(frozen=True)
@@ -126,15 +132,15 @@ def add(
         if extraction.vector is not None and extraction.cut != known.cut:
             connection.execute(_TOUCH, {"key": digests.sha256, "cut": extraction.cut}).all()
         return
-    times = {"first_seen": now, "last_seen": now}
-    connection.execute(_ADD, {"sha256": digests.sha256, "cut": False, **times})
     facts: dict[str, object] = {"sha1": digests.sha1, "md5": digests.md5, "size": size}
     if extraction.vector is not None:
         facts["vector_id"] = vectors.add_extracted(connection, extraction.vector)
     if extraction.vector is not None or extraction.error:
         facts |= {"cut": extraction.cut, "cause": extraction.cause, "reason": extraction.error}
         facts |= {"parsed_under": terms if extraction.cause else None, "is_plain": is_plain}
-    connection.execute(_TOUCH, {"key": digests.sha256, **facts}).all()
+    if not connection.execute(_TOUCH, {"key": digests.sha256, **facts}).all():
+        new = {"sha256": digests.sha256, "cut": False, "first_seen": now, "last_seen": now}
+        connection.execute(_ADD, new | facts)
     corrections.bind_waiting(connection, digests.sha256, (digests.sha1, digests.md5))
 
 
@@ -142,6 +148,33 @@ def touch(connection: Connection, sha256: str, path: bytes | None, now: float) -
     """Note a sighting. Returns the file's id, or None if its record has just expired."""
     changes = {"key": sha256, "last_seen": now} | ({"path": path} if path else {})
     return connection.execute(_TOUCH, changes).scalar()
+
+
+def count(connection: Connection) -> int:
+    """How many files are on record."""
+    return connection.execute(select(func.count()).select_from(files)).scalar_one()
+
+
+def with_hash(connection: Connection, digest: str) -> Sequence[Any]:
+    """The whole record of each file that has this MD5, SHA-1 or SHA-256."""
+    return connection.execute(_BY_HASH_LENGTH[len(digest)], {"digest": digest}).all()
+
+
+def recent(connection: Connection, days: float, most: int) -> Sequence[Any]:
+    """`sha256` and `vector_id` of whole files without a correction, the latest first."""
+    latest = (
+        _WITH_VECTOR.where(files.c.last_seen >= time.time() - days * 86400, ~files.c.cut)
+        .where(
+            ~corrections.CORRECTED_FILES.where(correction_rows.c.sha256 == files.c.sha256).exists()
+        )
+        .order_by(files.c.last_seen.desc(), files.c.id.desc())
+    )
+    return connection.execute(latest.limit(most)).all()
+
+
+def sample(connection: Connection, most: int) -> Sequence[Any]:
+    """`sha256` and `vector_id` of files that have a vector. The order of hashes is a random one."""
+    return connection.execute(_WITH_VECTOR.order_by(files.c.sha256).limit(most)).all()
 
 
 def named_by(connection: Connection, digests: Collection[str]) -> dict[str, list[str]]:
@@ -188,9 +221,11 @@ def add_table(connection: Connection, table: Table, now: float) -> list[str]:
         del rows[name]
     if rows:
         ids = vectors.add_from_table(connection, table.columns, table.vectors[list(rows.values())])
-        new = insert(files).values(cut=False, first_seen=now, last_seen=now)
+        new = upsert(connection, files).values(cut=False, first_seen=now, last_seen=now)
         connection.execute(
-            new.on_conflict_do_update(["sha256"], set_={"vector_id": new.excluded.vector_id}),
+            new.on_conflict_do_update(
+                index_elements=["sha256"], set_={"vector_id": new.excluded.vector_id}
+            ),
             [{"sha256": name, "vector_id": id_} for name, id_ in zip(rows, ids, strict=True)],
         )
     return names

@@ -1,5 +1,6 @@
 """The kits that a site has installed. The newest is the one that it retrains from."""
 
+import time
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
@@ -24,3 +25,14 @@ def current(connection: Connection) -> KitEntry:
 
 def entry(connection: Connection, kit_id: int) -> KitEntry:
     return KitEntry(*connection.execute(select(kits).where(kits.c.id == kit_id)).one())
+
+
+def installed(connection: Connection) -> list[KitEntry]:
+    """Oldest first."""
+    return [KitEntry(*row) for row in connection.execute(select(kits).order_by(kits.c.id))]
+
+
+def add(connection: Connection, **columns: object) -> int:
+    """Make a kit the current one, and give its id."""
+    added = kits.insert().values(installed_at=time.time(), **columns)
+    return int(connection.execute(added.returning(kits.c.id)).scalar_one())

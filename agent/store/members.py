@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, exists, select
 
-from agent.store.corrections import State, among
+from agent.store.corrections import State
+from agent.store.dialects import among
 from agent.store.schema import corrections, files, members
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.findings import Finding, Kind

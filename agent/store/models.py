@@ -2,12 +2,14 @@
 
 import hashlib
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, func, select
 
-from agent.store.schema import activations, models
+from agent.store.dialects import insert_many
+from agent.store.schema import activations, model_rows, models
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 
@@ -57,6 +59,11 @@ def last_activation(connection: Connection) -> Row[Any]:
     return connection.execute(_LAST_ACTIVATION).one()
 
 
+def activation(connection: Connection, activation_id: int) -> Row[Any]:
+    """An approval or a rollback: its `model`, and the activation that it `returns_to`."""
+    return connection.execute(select(activations).where(activations.c.id == activation_id)).one()
+
+
 def active_number(connection: Connection) -> int:
     return int(last_activation(connection).model)
 
@@ -70,6 +77,24 @@ def served(connection: Connection) -> list[int]:
 def activate(connection: Connection, number: int, returns_to: int | None, actor: str) -> None:
     row = {"model": number, "returns_to": returns_to, "at": time.time(), "actor": actor}
     connection.execute(activations.insert(), row)
+
+
+def reject(connection: Connection, number: int) -> None:
+    """Rule a model out for good."""
+    connection.execute(models.update().where(models.c.number == number).values(rejected=True))
+
+
+def rows_of(connection: Connection, number: int) -> Sequence[Any]:
+    """`sha256`, `vector_id`, `label` and `held_out` of the files that a model met, by SHA-256."""
+    query = select(model_rows).where(model_rows.c.model == number).order_by(model_rows.c.sha256)
+    return connection.execute(query).all()
+
+
+def add_rows(
+    connection: Connection, number: int, rows: Sequence[tuple[str, int, int, bool]]
+) -> None:
+    """Record what `rows_of` gives."""
+    insert_many(connection, model_rows, model_rows.c.keys(), [(number, *row) for row in rows])
 
 
 def digest_of(content: bytes) -> str:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from agent.store.database import Database
 from agent.store.settings import site_settings
+from agent.store.sqlite import SqliteDatabase
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import atomic_writer
 
@@ -21,7 +21,7 @@ _SECRET_BYTES = 32
 class Site:
     def __init__(self, home: Path, database: str = DATABASE) -> None:
         self.home = home
-        self.database = Database(home / database)
+        self.database = SqliteDatabase(home / database)
         self.settings = site_settings(home)
 
     @classmethod

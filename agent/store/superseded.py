@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from agent.store.corrections import Correction, State, among
+from agent.store.corrections import Correction, State
+from agent.store.dialects import among
 from agent.store.schema import corrections, files
 
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from sqlalchemy import Connection, select
-from sqlalchemy.dialects.sqlite import insert
 
 from agent.store.schema import layouts, vectors
 from vendor_kit.common.arrays import Flags, Indices, Vectors
 from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
 
 _IDS_PER_QUERY = 5000
+_ADD = vectors.insert().returning(vectors.c.id)
 
 
 def pack(vector: Vectors) -> bytes:
@@ -31,15 +31,16 @@ def places(wanted: Sequence[str], stored: Sequence[str] = COLUMNS) -> Indices | 
 
 def add_extracted(connection: Connection, vector: Vectors) -> int:
     row = {"extractor_version": EXTRACTOR_VERSION, "data": pack(vector)}
-    return connection.execute(vectors.insert(), row).lastrowid
+    return int(connection.execute(_ADD, row).scalar_one())
 
 
 def add_from_table(connection: Connection, columns: Sequence[str], rows: Vectors) -> list[int]:
     if not len(rows):
         return []
     names = json.dumps(columns)
-    connection.execute(insert(layouts).on_conflict_do_nothing(), {"columns": names})
     layout = connection.scalar(select(layouts.c.id).where(layouts.c["columns"] == names))
+    if layout is None:
+        layout = connection.scalar(layouts.insert().returning(layouts.c.id), {"columns": names})
     statement = vectors.insert().returning(vectors.c.id, sort_by_parameter_order=True)
     return list(
         connection.scalars(statement, [{"layout_id": layout, "data": pack(r)} for r in rows])

@@ -13,10 +13,10 @@ from functools import partial
 import numpy as np
 
 from agent.daemon.schedule import due as schedule
-from agent.daemon.schedule.retention import Expiry, used_bytes
 from agent.retraining import inputs
 from agent.scanning.classifier import Classifier
 from agent.store import corrections, vectors
+from agent.store.retention import Expiry
 from agent.store.settings import RetentionSettings
 from agent.store.site import Site
 from tests import support
@@ -81,7 +81,7 @@ def timed(work):
 def retrain_inputs(site):
     with site.database.reading() as connection:
         columns = Classifier.load(site, connection).model.columns
-        inputs.local_rows(connection, connection.execute(corrections.trainable()).all(), columns)
+        inputs.local_rows(connection, corrections.trainable(connection), columns)
         inputs.recent_scans(connection, site.settings.retrain.recent_days, columns)
 
 
@@ -91,8 +91,7 @@ def schedule_facts(site):
 
 
 def database_mib(site):
-    with site.database.reading() as connection:
-        return used_bytes(connection) >> 20
+    return site.database.used_bytes() >> 20
 
 
 def expiry(site, **settings):

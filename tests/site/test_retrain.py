@@ -7,7 +7,7 @@ import pytest
 
 from agent.daemon.schedule import due as schedule
 from agent.retraining.attempts import retrain_lock
-from agent.retraining.inputs import rows_of_model
+from agent.store import models
 from agent.store.site import Site
 from tests.site.conftest import write_table
 from tests.support import insitu
@@ -121,7 +121,7 @@ def test_a_retrain_without_suspects_leaves_out_those_alone_and_withdraws_none(po
     again = poisoned.json("retrain", "--without-suspects", 1, expect=(0, 1))
     assert f"Left out {len(suspects)} corrections, as asked." in again["notes"]
     with Site.open(poisoned.home) as site, site.database.reading() as connection:
-        first, second = ({row.sha256 for row in rows_of_model(connection, n)} for n in (1, 2))
+        first, second = ({row.sha256 for row in models.rows_of(connection, n)} for n in (1, 2))
     assert second == first - suspects != first
     assert poisoned.json("status")["corrections"] == standing
 

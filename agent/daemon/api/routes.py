@@ -42,8 +42,9 @@ from agent.labels import corrections
 from agent.labels.decisions import Result, Statement
 from agent.labels.listing import listed
 from agent.reports.drift import site_drift
-from agent.scanning.lookup import look_up, was_ever_corrected
+from agent.scanning.lookup import look_up
 from agent.scanning.scanner import Scanner
+from agent.store.corrections import was_ever_corrected
 from agent.store.members import holders
 from vendor_kit.monitoring.alarm import Drift
 from vendor_kit.tables.words import LABEL_NAMES

@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import select as query
-
 from agent.daemon.clamd.wire import Command, ProtocolError, Wire
 from agent.daemon.events import Origin
 from agent.daemon.listener import Client
@@ -24,7 +22,7 @@ from agent.daemon.spool import NoRoomError, Spool
 from agent.scanning.opening import OUT_OF_BOUNDS, is_within
 from agent.scanning.ordered import in_order
 from agent.scanning.verdict import Verdict
-from agent.store.schema import audit_log
+from agent.store import audit
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.samples import walk
 
@@ -33,9 +31,6 @@ _PATH_COMMANDS = (b"SCAN", b"CONTSCAN", b"MULTISCAN", b"ALLMATCHSCAN")
 _BARE = (*_PATH_COMMANDS, b"PING", b"VERSION", b"RELOAD")
 _IN_SESSION = (b"SCAN", b"INSTREAM", b"FILDES", b"PING", b"VERSION", b"VERSIONCOMMANDS", b"STATS")
 _ALL = b" ".join(dict.fromkeys((*_BARE, *_IN_SESSION, b"IDSESSION", b"END")))
-_LAST_CHANGE = (
-    query(audit_log.c.number, audit_log.c.at).order_by(audit_log.c.number.desc()).limit(1)
-)
 _CONTROLS = ("Cc", "Cf", "Zl", "Zp")
 _log = logging.getLogger("insitu")
 
@@ -178,7 +173,7 @@ class _Conversation:
             case b"VERSION":
                 # Clients drop their caches when the number changes, so it counts every change.
                 with self.service.site.database.reading() as connection:
-                    number, at = connection.execute(_LAST_CHANGE).one()
+                    number, at = audit.last_change(connection)
                 return f"ClamAV 1.0.0-insitu-{self.service.version}/{number}/{time.ctime(at)}"
             case b"VERSIONCOMMANDS":
                 return f"{self._information(b'VERSION')}| COMMANDS: {_ALL.decode()}"

@@ -3,13 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
-
 from agent.reports import model_list
-from agent.retraining.attempts import RetrainState
-from agent.retraining.promotion import retracted_corrections
-from agent.store import corrections, models
-from agent.store.schema import retrains
+from agent.store import corrections, models, retrains
+from agent.store.database import Connection
 from agent.store.settings import ScheduleSettings
 
 _DAY = 86400
@@ -48,23 +44,20 @@ def reason(
 def read_facts(connection: Connection) -> ScheduleFacts:
     latest = models.entries(connection)[-1]
     digest = hashlib.sha256(b"%d" % latest.kit_id)
-    for row in connection.execute(corrections.trainable()):
+    for row in corrections.trainable(connection):
         digest.update(f" {row.sha256} {row.label}".encode())
     new = corrections.count_trainable(connection, unmet_by=latest.number)
     has_rows = models.detail(connection, latest.number, "conformal") is not None
-    changed = latest.is_base or new or retracted_corrections(connection, latest.number)
-    newest = select(retrains.c.started_at).order_by(retrains.c.id.desc()).limit(1)
-    ended = newest.with_only_columns(retrains.c.ended_at).where(
-        retrains.c.state.in_([RetrainState.FINISHED, RetrainState.FAILED])
-    )
+    changed = latest.is_base or new or corrections.count_retracted(connection, latest.number)
+    last_retrain = retrains.latest(connection)
     states = [model.state for model in model_list.summaries(connection)]
     return ScheduleFacts(
         inputs=digest.hexdigest(),
         has_news=has_rows and bool(changed),
         new_corrections=new,
         latest_model_at=latest.created_at,
-        last_ended_at=connection.scalar(ended) or 0,
-        last_started_at=connection.scalar(newest) or 0,
+        last_ended_at=retrains.last_ended_at(connection),
+        last_started_at=last_retrain.started_at if last_retrain else 0,
         paused=model_list.failures_in_a_row(connection) >= model_list.FAILURES_THAT_PAUSE,
         awaiting_approval=states.count("awaiting approval"),
     )

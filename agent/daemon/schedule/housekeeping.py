@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from agent.daemon.schedule.retention import Expiry, used_bytes
 from agent.daemon.schedule.retrainer import Retrainer
 from agent.daemon.service import Service
 from agent.reports.drift import drift_state
+from agent.store.retention import Expiry
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import write_atomically
 from vendor_kit.monitoring.alarm import DriftState
@@ -59,8 +59,7 @@ class _Jobs:
 
     def size(self) -> str | None:
         fits = self._expiry.by_size()
-        with self._site.database.reading() as connection:
-            self._service.metrics.gauges["database_bytes"].set(used_bytes(connection))
+        self._service.metrics.gauges["database_bytes"].set(self._site.database.used_bytes())
         return None if fits or self._service.stopping.is_set() else _OVER_CAP
 
     def drift(self) -> None:

@@ -8,14 +8,12 @@ import sys
 import time
 from contextlib import suppress
 
-from sqlalchemy import Connection, func, select
-
 from agent.daemon.schedule import due as schedule
 from agent.daemon.schedule import retrain_process
 from agent.daemon.schedule.cron import parse_cron
 from agent.daemon.service import Service
-from agent.store.database import StorageError
-from agent.store.schema import audit_log, state
+from agent.store import audit, state
+from agent.store.database import Connection, StorageError
 from vendor_kit.common.records import Record
 
 _KEY = "schedule"
@@ -52,7 +50,7 @@ class Retrainer:
         self.drifting = False
         with self._database.reading() as connection:
             self._refresh(connection)
-            stored = connection.scalar(select(state.c.value).where(state.c.key == _KEY))
+            stored = state.read(connection, _KEY)
         fresh = _Memory(cron_served=time.time())
         self._remember(_Memory.model_validate_json(stored) if stored else fresh)
         if self._facts.last_started_at > self._facts.last_ended_at:
@@ -79,7 +77,7 @@ class Retrainer:
             child.wait()
 
     def _refresh(self, connection: Connection) -> None:
-        change = connection.execute(select(func.max(audit_log.c.number))).scalar_one()
+        change = audit.head(connection).number
         if change == self._change and time.monotonic() < self._read_at + _STALE_SECONDS:
             return
         facts = self._facts = schedule.read_facts(connection)
@@ -141,6 +139,5 @@ class Retrainer:
 
     def _remember(self, memory: _Memory) -> None:
         self._memory, self._next_cron = memory, self._cron.after(memory.cron_served)
-        row = {"key": _KEY, "value": memory.model_dump_json()}
         with suppress(StorageError), self._database.writing() as connection:
-            connection.execute(state.insert().prefix_with("OR REPLACE"), row)
+            state.write(connection, _KEY, memory.model_dump_json())

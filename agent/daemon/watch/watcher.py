@@ -21,12 +21,12 @@ from pathlib import Path
 from agent.daemon.events import Origin
 from agent.daemon.paths import how_to_grant
 from agent.daemon.service import Service
-from agent.daemon.watch import marks as watch_marks
 from agent.daemon.watch.folder_events import FolderEvents
-from agent.daemon.watch.marks import FAILED, Mark
 from agent.scanning.ordered import in_order
 from agent.scanning.verdict import Verdict
+from agent.store import watch_marks
 from agent.store.database import StorageError
+from agent.store.watch_marks import FAILED, Mark
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.samples import walk
 

@@ -76,7 +76,7 @@ def add_candidate(site, passed=True):
             passed=passed,
         )
         number = added.number
-        for row in connection.execute(corrections.trainable()).all():
+        for row in corrections.trainable(connection):
             connection.execute(
                 model_rows.insert(), {"model": number, "held_out": False} | row._asdict()
             )

@@ -7,10 +7,10 @@ import time
 import pytest
 from sqlalchemy import select
 
-from agent.daemon.schedule import retention
 from agent.labels.corrections import withdraw
 from agent.reports.drift import site_drift
 from agent.retraining import promotion
+from agent.store import retention
 from agent.store.schema import files, scans, vectors
 from agent.store.settings import RetentionSettings
 from tests.agent.daemon.harness import add_candidate, correct, count

@@ -40,7 +40,7 @@ def say(db, digest, label, author="analyst-1", afresh=True):
 
 
 def trained_on(db):
-    return {row.sha256: row.label for row in db.execute(corrections.trainable())}
+    return {row.sha256: row.label for row in corrections.trainable(db)}
 
 
 def states(db):

@@ -128,7 +128,7 @@ def test_a_table_brings_its_vectors_and_keeps_all_of_them(site, shared, tmp_path
         writer.write(table)
     assert import_file(site, tmp_path / "table.csv", 0).counts()["applied"] == 5
     with site.database.reading() as connection:
-        ids = {row.sha256: row.vector_id for row in connection.execute(corrections.trainable())}
+        ids = {row.sha256: row.vector_id for row in corrections.trainable(connection)}
         stored, _ = vectors.load(connection, [ids[name] for name in table.sha256], COLUMNS)
     assert (stored == table.vectors).all()
 

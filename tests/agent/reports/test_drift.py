@@ -46,7 +46,7 @@ def scan(site, table, folder):
 
 def labels_at(site):
     with site.database.reading() as connection:
-        return {row.sha256: row.label for row in connection.execute(corrections.trainable())}
+        return {row.sha256: row.label for row in corrections.trainable(connection)}
 
 
 def test_a_new_site_has_nothing_to_say(home):
@@ -97,7 +97,7 @@ def test_a_labelled_cluster_returns_only_under_a_model_that_learnt_it(
     insitu(home, "label", "benign", headers.sha256[0])
     assert review_list(site) == []
     with site.database.writing() as connection:
-        (row,) = connection.execute(corrections.trainable()).mappings()
+        (row,) = (found._mapping for found in corrections.trainable(connection))
         connection.execute(schema.model_rows.insert(), {**row, "model": 0, "held_out": False})
     assert [item.cluster_size for item in review_list(site)] == [4]
 

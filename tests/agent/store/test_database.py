@@ -10,12 +10,12 @@ import pytest
 from sqlalchemy import create_engine
 
 from agent.daemon.schedule.housekeeping import housekeeping
-from agent.daemon.schedule.retention import Expiry
 from agent.daemon.schedule.retrainer import Retrainer
 from agent.store import schema
-from agent.store.database import Database
+from agent.store.retention import Expiry
 from agent.store.settings import SiteSettings, site_settings
 from agent.store.site import Site
+from agent.store.sqlite import SqliteDatabase
 from tests.agent.daemon.harness import correct, count, eventually
 from tests.support import ROOT
 from vendor_kit.common.errors import InsituError
@@ -31,7 +31,7 @@ def layout(connection):
 
 
 def test_the_migration_makes_the_schema(tmp_path):
-    migrated = Database(tmp_path / "site.db")
+    migrated = SqliteDatabase(tmp_path / "site.db")
     migrated.migrate()
     assert migrated.is_current()
     with migrated.reading() as made, create_engine("sqlite://").begin() as declared:
@@ -59,8 +59,8 @@ def test_readers_and_a_writer_do_not_block_each_other(site):
 
 
 def test_expiry_waits_for_a_long_reader_and_the_log_stays_small(site, monkeypatch):
-    monkeypatch.setattr("agent.store.database._MOST_LOG_BYTES", 1 << 20)
-    monkeypatch.setattr("agent.daemon.schedule.retention._BATCH", 50)
+    monkeypatch.setattr("agent.store.sqlite._MOST_LOG_BYTES", 1 << 20)
+    monkeypatch.setattr("agent.store.retention._BATCH", 50)
     with site.database.writing() as connection:
         connection.execute(schema.vectors.insert(), [{"data": bytes(3000)}] * 8000)
     assert site.database.trim_log()
@@ -78,7 +78,7 @@ def test_expiry_waits_for_a_long_reader_and_the_log_stays_small(site, monkeypatc
 
 
 def test_a_log_that_cannot_be_emptied_is_a_problem(make_service, monkeypatch):
-    monkeypatch.setattr("agent.store.database._MOST_LOG_BYTES", 1000)
+    monkeypatch.setattr("agent.store.sqlite._MOST_LOG_BYTES", 1000)
     monkeypatch.setattr("agent.daemon.schedule.housekeeping._ALARMING_LOG_BYTES", 1000)
     service = make_service()
     with housekeeping(service, Retrainer(service)):

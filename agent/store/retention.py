@@ -10,23 +10,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, exists, func, select, true, tuple_
+from sqlalchemy import Column, ColumnElement, exists, func, select, true, tuple_
 
 from agent.store import models
-from agent.store.corrections import among
-from agent.store.database import Database
+from agent.store.dialects import among
 from agent.store.schema import corrections, files, model_rows, scans, vectors
 from agent.store.settings import RetentionSettings
+from agent.store.sqlite import SqliteDatabase
 from vendor_kit.monitoring.alarm import BASELINE_WEEKS
 
 _DAY = 86400
 _BATCH = 2000  # rows in a transaction, so that a correction never waits long
 _PAUSE_SECONDS = 0.01  # between transactions, which lets other writers in
 _READER_SECONDS = 0.2
-_PAGES_AT_ONCE = 2000
 
 _NAMED = exists().where(corrections.c.sha256 == files.c.sha256).correlate(files) | exists().where(
-    model_rows.c.sha256 == files.c.sha256
+    model_rows.c.sha256 == files.c.sha256, model_rows.c.label >= 0
 ).correlate(files)
 _ITS_FILE = files.c.id == scans.c.file_id
 _LATER = scans.alias()
@@ -38,20 +37,9 @@ _SPARE_VECTOR = ~exists().where(files.c.vector_id == vectors.c.id) & ~exists().w
 )
 
 
-def used_bytes(connection: Connection) -> int:
-    pages, free, size = (
-        _pragma(connection, n) for n in ("page_count", "freelist_count", "page_size")
-    )
-    return (pages - free) * size
-
-
-def _pragma(connection: Connection, name: str) -> int:
-    return int(connection.exec_driver_sql(f"PRAGMA {name}").scalar_one())
-
-
 @dataclass(frozen=True)
 class Expiry:
-    database: Database
+    database: SqliteDatabase
     settings: RetentionSettings
     stopping: threading.Event
 
@@ -96,8 +84,7 @@ class Expiry:
         return False
 
     def _fits(self) -> bool:
-        with self.database.reading() as connection:
-            return used_bytes(connection) <= self.settings.max_mib << 20
+        return self.database.used_bytes() <= self.settings.max_mib << 20
 
     def _past_baseline(self) -> ColumnElement[bool]:
         with self.database.reading() as connection:
@@ -127,10 +114,5 @@ class Expiry:
 
     def _shrink(self) -> None:
         """Give free pages back to the disk."""
-        while self._pause():
-            with self.database.writing(durable=False) as connection:
-                free = _pragma(connection, "freelist_count")
-                for _ in range(min(free, _PAGES_AT_ONCE)):  # the driver takes one step a call
-                    connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
-                if _pragma(connection, "freelist_count") in (0, free):
-                    return
+        while self._pause() and self.database.make_room():
+            pass

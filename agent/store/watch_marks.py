@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from agent.store.database import Database
+from agent.store.dialects import put
 from agent.store.schema import watched
 
 FAILED = "failed"
@@ -33,7 +34,7 @@ def read(database: Database, paths: Sequence[Path]) -> dict[Path, Mark]:
 def write(database: Database, marks: Mapping[Path, Mark]) -> None:
     rows = [{"path": os.fsencode(path), **vars(mark)} for path, mark in marks.items()]
     with database.writing(durable=False) as connection:
-        connection.execute(watched.insert().prefix_with("OR REPLACE"), rows)
+        put(connection, watched, rows)
 
 
 def retry_failed(database: Database) -> None:

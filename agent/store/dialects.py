@@ -1,0 +1,76 @@
+"""The few things that SQLite and PostgreSQL say differently, each behind one name."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import ARRAY, JSON, ColumnElement, Connection, FunctionElement, Table, literal
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Among)
+def _among_array(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    return f"({column} = ANY({values}))"
+
+
+@compiles(_Among, "sqlite")
+def _among_json(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    return f"({column} IN (SELECT value FROM json_each({values})))"
+
+
+def among(column: ColumnElement[Any], values: Iterable[object]) -> ColumnElement[bool]:
+    """IN, for any number of texts or numbers: they travel as one parameter."""
+    listed = literal(list(values), ARRAY(column.type).with_variant(JSON, "sqlite"))
+    return _Among(column, listed).as_comparison(1, 2)
+
+
+def upsert(connection: Connection, table: Table) -> Any:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    if connection.dialect.name == "sqlite":
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)
+
+
+def put(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Add rows, each in place of any that has its primary key."""
+    if rows:
+        new = upsert(connection, table)
+        values = {name: new.excluded[name] for name in rows[0] if not table.c[name].primary_key}
+        connection.execute(
+            new.on_conflict_do_update(index_elements=table.primary_key, set_=values), rows
+        )
+
+
+def insert_many(
+    connection: Connection, table: Table, names: Sequence[str], rows: Sequence[tuple[Any, ...]]
+) -> None:
+    """Tuples straight to the driver: binding by name would take most of a large import's time."""
+    listed = ", ".join(f'"{name}"' for name in names)
+    if rows:
+        mark = "?" if connection.dialect.name == "sqlite" else "%s"
+        marks = ", ".join([mark] * len(names))
+        connection.exec_driver_sql(
+            f"INSERT INTO {table.name} ({listed}) VALUES ({marks})", list(rows)
+        )
+
+
+@contextmanager
+def large_import(connection: Connection, *, keep: bool) -> Iterator[None]:
+    """For a transaction that adds many hashes. Unless `keep`, all that it adds is undone."""
+    if connection.dialect.name == "sqlite":
+        # Hashes land all over their indexes, which thrashes the default cache of 2 MB.
+        connection.exec_driver_sql("PRAGMA cache_size=-131072")
+    trial = None if keep else connection.begin_nested()
+    yield
+    if trial:
+        trial.rollback()

@@ -1,0 +1,111 @@
+"""The model's own opinion of each file that was scanned, and when."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Integer, bindparam, cast, func, literal_column, select
+
+from agent.store import files, members, schema
+from agent.store.dialects import among
+from agent.store.schema import scans
+from vendor_kit.features.containers.findings import Finding
+from vendor_kit.features.result import Extraction
+
+_NAMED = schema.files.c.sha256 == bindparam("name")
+_TOUCH = (
+    schema.files.update()
+    .where(_NAMED)
+    .values(last_seen=bindparam("at"), path=func.coalesce(bindparam("place"), schema.files.c.path))
+)
+_FACTS = ("at", "model", "margin", "malicious", "reliable")
+_ADD = scans.insert().from_select(
+    ["file_id", *_FACTS],
+    select(schema.files.c.id, *(bindparam(n, type_=scans.c[n].type) for n in _FACTS)).where(_NAMED),
+)
+
+
+@dataclass(frozen=True)
+class NewFile:
+    digests: files.Digests
+    size: int
+    extraction: Extraction
+    terms: str | None = None  # for this and the next, see `files.add`
+    is_plain: bool = False
+
+
+@dataclass(frozen=True)
+class ContainerContents:
+    """The arguments of `members.replace`."""
+
+    findings: Sequence[Finding]
+    overran: str | None
+
+
+@dataclass(frozen=True)
+class ScanRecord:
+    """The model's own opinion of a file, whatever a correction says."""
+
+    name: str  # the SHA-256
+    at: float
+    place: bytes | None
+    model: int
+    margin: float | None  # None if the file could not be parsed
+    malicious: bool
+    reliable: bool | None
+    new: NewFile | None = None
+    opened: ContainerContents | None = None
+
+
+def record(connection: Connection, batch: Sequence[ScanRecord]) -> None:
+    """Remember the files, what they hold, and the model's opinion of each."""
+    for scan in batch:
+        if new := scan.new:
+            files.add(connection, now=scan.at, **vars(new))
+        if opened := scan.opened:
+            members.replace(connection, scan.name, opened.findings, opened.overran)
+    connection.execute(_TOUCH, [{"name": s.name, "at": s.at, "place": s.place} for s in batch])
+    add_opinions(connection, batch)
+
+
+def touch(connection: Connection, names: Sequence[str], now: float) -> None:
+    """Note that these files were seen."""
+    seen = schema.files.update().where(among(schema.files.c.sha256, names))
+    connection.execute(seen.values(last_seen=now))
+
+
+def add_opinions(connection: Connection, batch: Sequence[ScanRecord]) -> None:
+    """Of files that are on record already."""
+    if scored := [scan for scan in batch if scan.margin is not None]:
+        rows = [{key: getattr(s, key) for key in ("name", *_FACTS)} for s in scored]
+        connection.execute(_ADD, rows)
+
+
+def first_since(connection: Connection, model: int, since: float) -> float | None:
+    """When this model first scanned anything at or after that time."""
+    later = select(scans.c.at).where(scans.c.model == model, scans.c.at >= since)
+    first: float | None = connection.scalar(later.order_by(scans.c.at).limit(1))
+    return first
+
+
+def count_between(connection: Connection, start: float, end: float) -> int:
+    """How many scans, by any model, are from `start` on and before `end`."""
+    during = select(func.count()).where(scans.c.at >= start, scans.c.at < end)
+    return connection.execute(during).scalar_one()
+
+
+def opinions_between(
+    connection: Connection, model: int, start: float, end: float, nth: int
+) -> list[tuple[Any, ...]]:
+    """Margin, malicious and reliable, for about every `nth` distinct file that a model scanned."""
+    # Hashed, since ids follow the order of scanning, which can have a rhythm.
+    sampled = scans.c.file_id % 2**31 * 2654435761 % 2**32 < 2**32 // max(nth, 1)
+    file = scans.c.file_id + literal_column("0")  # the sum keeps SQLite on the index of times
+    flags = (func.max(cast(flag, Integer)) for flag in (scans.c.malicious, scans.c.reliable))
+    query = (
+        select(func.max(scans.c.margin), *flags)
+        .where(scans.c.at >= start, scans.c.at < end, scans.c.model == model, sampled)
+        .group_by(file)
+        .order_by(file)
+    )
+    return list(map(tuple, connection.execute(query)))
