@@ -1,14 +1,17 @@
 """Which site a command works on, and for whom."""
 
 import os
-import pwd
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from agent.api import current_user as actor
+
 if TYPE_CHECKING:
     from agent.store.site import Site
+
+__all__ = ["HomeOption", "actor", "open_site", "pass_on_home", "site_home"]
 
 SERVICE_HOME = Path("/var/lib/insitu")
 HomeOption = Annotated[
@@ -38,13 +41,3 @@ def open_site(given: Path | None) -> "Site":
     from agent.store.site import Site
 
     return Site.open(site_home(given))
-
-
-def actor() -> str:
-    """The person at the keyboard, also through sudo."""
-    if name := os.environ.get("SUDO_USER"):
-        return name
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid-{os.getuid()}"

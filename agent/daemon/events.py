@@ -60,10 +60,11 @@ def ecs_event(verdict: Verdict, origin: Origin, seconds: float, observer: object
         "hash": _present({kind: getattr(verdict, kind) for kind in _HASHES}) or None,
     }
     # Those that are not clean come first, so that a long list keeps them.
-    members = sorted(verdict.members, key=lambda m: (m["verdict"] != "malicious", not m["cause"]))
+    members = sorted(verdict.members, key=lambda m: (m.verdict != "malicious", not m.cause))
     own = {key: getattr(verdict, key) for key in _OWN}
     own["members"] = [
-        _present({key: member[key] for key in _OF_MEMBERS}) for member in members[:_MOST_MEMBERS]
+        _present({key: getattr(member, key) for key in _OF_MEMBERS})
+        for member in members[:_MOST_MEMBERS]
     ] or None
     return _present(
         {

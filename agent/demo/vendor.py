@@ -3,25 +3,26 @@
 import os
 import shutil
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
+from typing import Literal
 
+from vendor_kit import extract_table
 from vendor_kit.common.progress import Progress
-from vendor_kit.features.bulk import extract_locally
-from vendor_kit.features.pool import Limits
 from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.gate.checks import Margins
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.manifest import Manifest
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.tables.extraction import extract_table
 from vendor_kit.tables.read import read_batches
-from vendor_kit.tables.words import BENIGN, LABEL_NAMES, MALICIOUS
 from vendor_kit.training.settings import Hardening, Learner
 
 FILES_PER_CLASS = 1500
 KIT = "demo.kit"
+_LABELS: dict[str, Literal["benign", "malicious"]] = {
+    "ordinary": "benign",
+    "suspicious": "malicious",
+}
 # A holdout of 450 files a class cannot show the default margins, even for an equally good model.
 _SETTINGS = BuildSettings(
     lineage="synthetic-demo",
@@ -42,12 +43,11 @@ def ship_kit(folder: Path, progress: Progress) -> Manifest:
     """Leave in `folder` what keygen, extract and build write."""
     key = generate_keys(folder)
     cores = min(len(os.sched_getaffinity(0)), 4)
-    extractor = partial(extract_locally, jobs=cores, limits=Limits())
     tables = []
-    for style, label in (("ordinary", BENIGN), ("suspicious", MALICIOUS)):
+    for style, label in _LABELS.items():
         files = write_files(folder / style, style, range(FILES_PER_CLASS))
-        tables.append(folder / f"{LABEL_NAMES[label]}.parquet")
-        extract_table([files], tables[-1], extractor, label, progress)
+        tables.append(folder / f"{label}.parquet")
+        extract_table(files, tables[-1], label=label, jobs=cores, progress=progress)
         shutil.rmtree(files)
     order = Order(key, folder / KIT, fpr=0.02, version=1, settings=_SETTINGS, threads=cores)
     return build_kit(order, read_batches(tables), progress)

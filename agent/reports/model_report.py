@@ -24,6 +24,16 @@ class ModelReport:
     provenance: Provenance | None
     paths: dict[str, str]  # where the files that the assessment names were last seen
 
+    @property
+    def number(self) -> int:
+        """The model's number at this site."""
+        return self.summary.model
+
+    @property
+    def passed(self) -> bool:
+        """Whether it passed the gate. A base never meets the gate."""
+        return self.assessment is not None and self.assessment.gate.passed
+
     def as_json(self) -> dict[str, object]:
         findings = self.manifest.findings
         return {

@@ -27,18 +27,17 @@ def container_verdict(own: Verdict, evidence: Evidence, start: str = "") -> Verd
     `own` is its final verdict as a plain file. `start` is its SHA-256, if it is a nested one.
     """
     blank = Verdict(None, None, "skipped", None, own.threshold, own.model)
-    found = list(dict.fromkeys(_members(blank, evidence, start)))
-    listed = [{k: v for k, v in vars(member).items() if k != "members"} for member in found]
+    found = tuple(dict.fromkeys(_members(blank, evidence, start)))
     worst = max([own, *found], key=_severity)
     if own.source == "correction":
-        return replace(own, members=listed)
+        return replace(own, members=found)
     # A cause that the admin has allowed is still worth telling.
     told = next((m for m in found if m.cause), worst) if worst.verdict == "benign" else worst
     reason = told.reason
     if told is not own and told.path and told.verdict != "benign":
         reason = f"{told.path}: {reason}" if reason else f"It holds {told.path}"
     facts = {key: getattr(own, key) for key in ("path", "sha256", "sha1", "md5", "size", "cut")}
-    return replace(worst, **facts, reason=reason, cause=told.cause, members=listed)
+    return replace(worst, **facts, reason=reason, cause=told.cause, members=found)
 
 
 def _severity(verdict: Verdict) -> tuple[int, bool, bool, float]:

@@ -37,7 +37,7 @@ def short_address(path: Path) -> Iterator[str]:
 
 def send_verdict(channel: socket.socket, verdict: Verdict) -> None:
     """In as many packets as it takes. Only the last is shorter than `PACKET_BYTES`."""
-    text = json.dumps(vars(verdict)).encode()
+    text = json.dumps(verdict.as_dict()).encode()
     text += b" " * (len(text) % PACKET_BYTES == 0)
     for start in range(0, len(text), PACKET_BYTES):
         channel.send(text[start : start + PACKET_BYTES])
@@ -72,6 +72,13 @@ class DaemonClient:
         except UnreadableSample as fault:
             return self._ask({"path": name, "unreadable": fault.reason}, [])
 
+    def scan_bytes(self, data: bytes) -> Verdict:
+        """Hand over a file that is only in memory."""
+        with os.fdopen(os.memfd_create("insitu"), "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            return self._ask({"path": None}, [stream.fileno()])
+
     def close(self) -> None:
         """Wait until the daemon has recorded the scans, when it hangs up, or says why it cannot."""
         fault = None
@@ -98,14 +105,14 @@ class DaemonClient:
         channel.settimeout(_SECONDS_PER_FILE)
         return channel, greeting
 
-    def _ask(self, request: dict[str, str], descriptors: list[int]) -> Verdict:
+    def _ask(self, request: dict[str, str | None], descriptors: list[int]) -> Verdict:
         if not hasattr(self._own, "channel"):
             self._own.channel, _ = self._connect()
             self._channels.append(self._own.channel)
         socket.send_fds(self._own.channel, [json.dumps(request).encode()], descriptors)
         if "unrecorded" in (reply := _reply(self._own.channel)):
             raise ConnectionError("the daemon said its last words")
-        return Verdict(**reply)
+        return Verdict.from_dict(reply)
 
 
 def find_daemon(home: Path) -> DaemonClient | None:

@@ -53,6 +53,7 @@ class Scanner:
     def __init__(self, site: Site, pool: ExtractorPool) -> None:
         self._database = site.database
         self._pool = pool
+        self.jobs = pool.jobs
         self.allowed = site.settings.scan.allow
         self._container_limits = ContainerLimits(**site.settings.containers.model_dump())
         # A file that defeated a worker is tried again only when one of these has changed.

@@ -36,7 +36,17 @@ class Verdict:
     md5: str | None = None
     sha1: str | None = None
     cause: str | None = None
-    members: Sequence[dict[str, Any]] = ()  # each with the other keys of a verdict
+    members: tuple["Verdict", ...] = ()  # what a container holds, at any depth
+
+    def as_dict(self) -> dict[str, Any]:
+        """The keys and values that `insitu scan --json` prints."""
+        members = [{k: v for k, v in vars(m).items() if k != "members"} for m in self.members]
+        return vars(self) | {"members": members}
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Verdict":
+        """The reverse of `as_dict`."""
+        return replace(cls(**fields), members=tuple(cls(**held) for held in fields["members"]))
 
     def as_eicar(self) -> "Verdict":
         """This verdict, for the file by which admins test a scanner."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.demo.story import unused_home
+from agent.demo.steps import unused_home
 from tests.support import BIN, ROOT, invoke
 from vendor_kit.cli.invocation import command_line
 

@@ -43,7 +43,7 @@ def test_the_option_wins(command, home, quick_kit, keys, tmp_path, monkeypatch):
     }.get(command, [])
     (other := tmp_path / "other-place").mkdir()
     (other / "unrelated").touch()  # so that it is no site, and none can be made in it
-    monkeypatch.setattr("agent.demo.story.unused_home", name_the_folder)  # it would take a minute
+    monkeypatch.setattr("agent.demo.steps.unused_home", name_the_folder)  # it would take a minute
     monkeypatch.setenv("INSITU_HOME", str(home))
     before, words, option = contents(home), command.split(), ["--home", other]
     lines = [[*option, *words], [*words, *option], ["--home", home, *words, *option]]

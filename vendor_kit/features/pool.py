@@ -1,9 +1,12 @@
 """Parse files in separate processes, so that a file can cost no more than its own verdict."""
 
+import atexit
 import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -68,3 +71,11 @@ class ExtractorPool(Workers):
                 worker.channel.sendall(REQUEST.pack(wants_record, len(data)))
                 worker.channel.sendall(data)
             return worker.receive(started + self.limits.seconds), time.monotonic() - started
+
+
+@cache
+def shared_pool(process: int) -> ExtractorPool:
+    """The default parsers of the process with this ID. A forked child must not use its parent's."""
+    pool = ExtractorPool(len(os.sched_getaffinity(0)), Limits())
+    atexit.register(pool.close)
+    return pool

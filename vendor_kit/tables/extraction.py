@@ -22,10 +22,18 @@ Extractor = Callable[[Iterable[Path]], Results]
 _BATCH_ROWS = 64
 
 
-@dataclass
-class ExtractionCounts:
-    """`skipped` counts files that do not begin with MZ, and records of other file types."""
+@dataclass(frozen=True)
+class ExtractedTable:
+    """What a table holds, and what was left out of it."""
 
+    rows: int
+    skipped: int  # files that are not Windows programs, and records of other file types
+    cut: tuple[Path, ...]
+    failed: tuple[tuple[Path, str], ...]  # each with its reason
+
+
+@dataclass
+class _Tally:
     rows: int = 0
     skipped: int = 0
     cut: list[Path] = field(default_factory=list)
@@ -35,17 +43,17 @@ class ExtractionCounts:
         self.skipped += 1
 
 
-def extract_table(
+def write_features(
     paths: Sequence[Path],
     output: Path,
     extractor: Extractor,
     label: int = UNLABELLED,
     progress: Progress = silent,
-) -> ExtractionCounts:
+) -> ExtractedTable:
     """Rows of PE files come first, then the data set's. `label` goes to rows that have none."""
     for path in paths:
         path.stat()  # a mistyped path must not cost a long run, or give half a table
-    tally = ExtractionCounts()
+    tally = _Tally()
     named = set(paths)
     data_set: list[Path] = []
 
@@ -71,10 +79,10 @@ def extract_table(
             progress("Extracting", tally.rows, None)
         if not tally.rows:
             raise _nothing_found(tally)
-    return tally
+    return ExtractedTable(tally.rows, tally.skipped, tuple(tally.cut), tuple(tally.failed))
 
 
-def _usable_rows(results: Iterable[FileResult], tally: ExtractionCounts) -> Iterator[VectorRow]:
+def _usable_rows(results: Iterable[FileResult], tally: _Tally) -> Iterator[VectorRow]:
     for result in results:
         extraction = result.extraction
         if extraction is None:
@@ -87,7 +95,7 @@ def _usable_rows(results: Iterable[FileResult], tally: ExtractionCounts) -> Iter
             yield VectorRow(extraction.vector, UNLABELLED, result.sha256, path=str(result.path))
 
 
-def _nothing_found(tally: ExtractionCounts) -> InsituError:
+def _nothing_found(tally: _Tally) -> InsituError:
     first = " The first failure, {}: {}.".format(*tally.failed[0]) if tally.failed else ""
     return InsituError(
         f"No rows were extracted: {tally.skipped:,} not PE, {len(tally.cut):,} cut short, "

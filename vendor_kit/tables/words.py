@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from vendor_kit.common.errors import InsituError
+
 BENIGN = 0
 MALICIOUS = 1
 LABEL_NAMES = ("benign", "malicious")
@@ -57,3 +59,10 @@ def label_of(word: str, mapping: Mapping[str, int] | None = None) -> int | None:
         return _LABELS[key]
     number = _NUMBER.fullmatch(key)
     return int(number[1]) if number else None
+
+
+def label_number(name: str) -> int:
+    """0 for `benign` and 1 for `malicious`. Any other word is an error."""
+    if name not in LABEL_NAMES:
+        raise InsituError(f"{name!r} is not a label.", 'Give "benign" or "malicious".')
+    return LABEL_NAMES.index(name)

@@ -14,11 +14,11 @@ app = typer.Typer()
 @app.command()
 def demo(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Run the whole loop on synthetic files, and leave a site in ./insitu-demo to go on with."""
-    from agent.demo.story import Story, unused_home
+    from agent.demo.steps import Demo, unused_home
 
     folder = unused_home(home)
     with progress_bar() as progress:
-        outcome = Story(folder, actor(), note if as_json else say, progress).run()
+        outcome = Demo(folder, actor(), note if as_json else say, progress).run()
     if as_json:
         print_json(outcome)
         return

@@ -25,7 +25,7 @@ def drift(
 ) -> None:
     """Compare each week's verdicts with the model's first weeks here."""
     from agent.reports.drift import site_drift
-    from vendor_kit.cli.outputs import check_output
+    from vendor_kit.kit.outputs import check_output
 
     with open_site(home) as site:
         if output:

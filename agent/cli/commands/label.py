@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from agent import Site
 from agent.cli import label_output
-from agent.cli.context import HomeOption, actor, open_site
+from agent.cli.context import HomeOption, actor, open_site, site_home
 from vendor_kit.cli.terminal import JsonOption, progress_bar
 from vendor_kit.common.errors import InsituError
 
@@ -48,12 +49,10 @@ def _add_labelling_command(word: Word) -> None:
         home: HomeOption = None,
         as_json: JsonOption = False,
     ) -> None:
-        from agent.labels.importing import Order, import_claims
-        from agent.labels.targets import target_claims
-
-        order = Order(actor(), author or actor(), "command", note, afresh=True, dry_run=dry_run)
-        with open_site(home) as site, progress_bar() as progress:
-            done = import_claims(site, target_claims(targets, word.number), order, progress)
+        with Site.open(site_home(home)) as site, progress_bar() as progress:
+            done = site.label(
+                targets, word.value, author=author, note=note, dry_run=dry_run, progress=progress
+            )
         label_output.show_import(done, dry_run, as_json)
         if done.counts()["passed_over"] == len(done.rows):
             raise InsituError(f"Nothing was labelled: {done.rows[0].reason}.", "See each result.")

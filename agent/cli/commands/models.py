@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.context import HomeOption, actor, open_site
+from agent import Site
+from agent.cli.context import HomeOption, open_site, site_home
 from vendor_kit.cli.terminal import JsonOption, print_json, print_table, progress_bar, say
 from vendor_kit.training.blend_names import Blend
 
@@ -30,16 +31,18 @@ def retrain(
     as_json: JsonOption = False,
 ) -> None:
     """Train a candidate and put it before the gate. Exits 1 if it does not pass."""
-    from agent.retraining.exclusions import excluded
-    from agent.retraining.retrain import retrain_site
+    from agent.cli.model_summary import print_model
 
-    with open_site(home) as site, progress_bar() as progress:
-        without = excluded(site, without_suspects or (), without_author or ())
-        candidate = retrain_site(
-            site, actor(), blend=blend, rekey=rekey, without=without, progress=progress
+    with Site.open(site_home(home)) as site, progress_bar() as progress:
+        report = site.retrain(
+            blend=blend,
+            rekey=rekey,
+            without_suspects=without_suspects or (),
+            without_authors=without_author or (),
+            progress=progress,
         )
-    show(candidate.number, None, home, as_json)
-    raise typer.Exit(0 if candidate.passed else 1)
+    print_json(report.as_json()) if as_json else print_model(report)
+    raise typer.Exit(0 if report.passed else 1)
 
 
 @app.command()
@@ -51,14 +54,13 @@ def show(
 ) -> None:
     """Show a model beside the base, and why the gate decided as it did."""
     from agent.cli.model_summary import print_model
-    from agent.reports.model_report import model_report
 
-    with open_site(home) as site:
-        report = model_report(site, number)
+    with Site.open(site_home(home)) as site:
+        report = site.show(number)
     if html:
         from agent.reports.model_page import model_page
-        from vendor_kit.cli.outputs import check_output
         from vendor_kit.common.files import write_atomically
+        from vendor_kit.kit.outputs import check_output
 
         check_output(html, [site.home])
         write_atomically(html, model_page(report), private=True)
@@ -68,10 +70,8 @@ def show(
 @app.command("models")
 def list_models(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List the site's models."""
-    from agent.reports.model_list import summaries
-
-    with open_site(home) as site, site.database.reading() as connection:
-        listed = summaries(connection)
+    with Site.open(site_home(home)) as site:
+        listed = site.models()
     if as_json:
         print_json({"models": listed})
         return
@@ -102,29 +102,23 @@ def _report_activation(before: int, after: int, as_json: bool) -> None:
 @app.command()
 def approve(number: Number, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Make a candidate that passed the gate the active model."""
-    from agent.retraining import promotion
-
-    with open_site(home) as site:
-        _report_activation(promotion.approve(site, number, actor()), number, as_json)
+    with Site.open(site_home(home)) as site:
+        _report_activation(site.approve(number), number, as_json)
 
 
 @app.command()
 def reject(number: Number, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Rule a candidate out for good."""
-    from agent.retraining import promotion
-
-    with open_site(home) as site:
-        promotion.reject(site, number, actor())
+    with Site.open(site_home(home)) as site:
+        site.reject(number)
     print_json({"rejected": number}) if as_json else say(f"Model {number} is rejected.")
 
 
 @app.command()
 def rollback(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Go back to the model that was active before the last approval."""
-    from agent.retraining import promotion
-
-    with open_site(home) as site:
-        _report_activation(*promotion.rollback(site, actor()), as_json)
+    with Site.open(site_home(home)) as site:
+        _report_activation(*site.rollback(), as_json)
 
 
 @app.command()

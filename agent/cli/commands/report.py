@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.context import HomeOption, actor, open_site
+from agent import Site
+from agent.cli.context import HomeOption, site_home
 from vendor_kit.cli.terminal import JsonOption, print_json, say
 from vendor_kit.common.errors import InsituError
 
@@ -32,19 +33,13 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a sealed report for the vendor, and show all that it holds. Nothing is sent."""
-    from agent.reports.site_report import draft_report, write_report
     from agent.reports.site_report_text import report_lines
-    from vendor_kit.cli.outputs import check_output
 
     if not (output or preview):
         raise InsituError("The report needs a file.", "Give -o FILE, or --preview to read it.")
     output = None if preview else output
-    with open_site(home) as site:
-        if output:
-            check_output(output, [site.home])
-        outgoing = draft_report(site, with_overlap)
-        if output:
-            outgoing = write_report(site, outgoing, output, actor())
+    with Site.open(site_home(home)) as site:
+        outgoing = site.report(output, with_overlap=with_overlap)
     if as_json:
         keys = {"signed_by": outgoing.signed_by, "sealed_to": outgoing.sealed_to}
         print_json({"output": output, **keys, "report": outgoing.report})

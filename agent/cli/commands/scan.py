@@ -1,5 +1,6 @@
 """scan and score."""
 
+import gc
 import os
 import signal
 import sys
@@ -11,8 +12,8 @@ from typing import Annotated
 
 import typer
 
+from agent import Site, Verdict
 from agent.cli.context import HomeOption, open_site, site_home
-from agent.scanning.verdict import Verdict
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
 
 app = typer.Typer()
@@ -36,7 +37,7 @@ def _line(verdict: Verdict, indent: str = "") -> str:
 def _say(verdict: Verdict) -> None:
     """Below a container, each member that is not clean, with the hash to correct it by."""
     say(_line(verdict))
-    for member in (Verdict(**fields) for fields in verdict.members):
+    for member in verdict.members:
         if member.verdict != "benign" and (member.sha256 or len(verdict.members) > 1):
             name = "  ".join(filter(None, (member.sha256, member.path))) or "the file itself"
             say(_line(replace(member, path=name), indent="  "))
@@ -44,7 +45,7 @@ def _say(verdict: Verdict) -> None:
 
 def _print(verdict: Verdict, as_json: bool) -> None:
     try:
-        print_json(vars(verdict)) if as_json else _say(verdict)
+        print_json(verdict.as_dict()) if as_json else _say(verdict)
         sys.stdout.flush()  # a pipeline acts on each verdict as it comes
     except BrokenPipeError:
         # Typer would exit 1, which says that malware was found.
@@ -63,10 +64,14 @@ def scan(
 
     Exits 1 if any is malicious, else 2 if any could not be judged.
     """
-    from agent.scanning.scan_files import scan_files
-
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # searching the libraries as they load would find no garbage
     counts: Counter[str] = Counter()
-    with progress_bar() as progress, closing(scan_files(site_home(home), paths, jobs)) as verdicts:
+    with (
+        Site(site_home(home), jobs=jobs) as site,
+        progress_bar() as progress,
+        closing(site.scan_all(paths)) as verdicts,
+    ):
         for verdict in verdicts:
             _print(verdict, as_json)
             counts[verdict.verdict] += 1

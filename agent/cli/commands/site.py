@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.context import HomeOption, actor, open_site, site_home
+from agent import Site
+from agent.cli.context import HomeOption, site_home
 from vendor_kit.cli.terminal import JsonOption, print_json, say
-from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
 
@@ -21,22 +21,15 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Verify a kit and start a site from it."""
-    from agent.kits.install import create_site
-    from vendor_kit.kit.keys import read_public_key
-
-    if name and (len(name) > 100 or not name.isprintable()):
-        raise InsituError("That name is unusable.", "Give up to 100 printable characters.")
-    create_site(site_home(home), kit, read_public_key(trust), name, actor())
+    Site.create(site_home(home), kit, trust, name=name).close()
     status(home, as_json)
 
 
 @app.command()
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show the kit, the active model, the corrections, drift, and what waits for you."""
-    from agent.reports.status import site_status
-
-    with open_site(home) as site:
-        now = site_status(site)
+    with Site.open(site_home(home)) as site:
+        now = site.status()
     if as_json:
         print_json(now)
         return

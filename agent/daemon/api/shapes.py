@@ -73,7 +73,7 @@ class Answer(Record):
             return cls(**{key: getattr(verdict, key) for key in _FOR_SCANNERS})
         shown = _for_analysts(vars(verdict))
         if verdict.members:
-            shown["members"] = [cls(**_for_analysts(m), path=m["path"]) for m in verdict.members]
+            shown["members"] = [cls(**_for_analysts(vars(m)), path=m.path) for m in verdict.members]
         if holders:
             shown["containers"] = [replace(h, path=h.path and as_text(h.path)) for h in holders]
         if corrections is not None:

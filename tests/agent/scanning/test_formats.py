@@ -16,7 +16,7 @@ DOS += bytes(4) + b"\xb4\x09\xcd\x21\xb8\0\x4c\xcd\x21" * 12
 
 
 def finds(verdict, data):
-    members = {member["sha256"]: member["verdict"] for member in verdict.members}
+    members = {member.sha256: member.verdict for member in verdict.members}
     return verdict.verdict == members.get(digest(data)) == "malicious"
 
 
@@ -44,7 +44,7 @@ def test_containers_of_the_usual_tools(scan, name, tmp_path):
         if not (made := tools.made_by(tools.COMMANDS[name], data, tmp_path / label)):
             tools.missing(f"the programs of `{tools.COMMANDS[name]}`")
         verdict = scan(made)
-        inside = [m["verdict"] for m in verdict.members if m["sha256"] != digest(STUB)]
+        inside = [m.verdict for m in verdict.members if m.sha256 != digest(STUB)]
         assert finds(verdict, BAD) if data == BAD else set(inside) == {"benign"}, verdict
 
 
@@ -125,7 +125,7 @@ def test_what_the_usual_tools_make_unreadable(scan, cause, command, tmp_path):
         tools.missing(f"the programs of `{command}`")
     verdict = scan(made)
     assert verdict.verdict == "error"
-    assert {member["cause"] for member in verdict.members} == {cause}
+    assert {member.cause for member in verdict.members} == {cause}
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_a_host_without_7_zip_calls_nothing_clean(make_scanner, name, word, tmp_
 def test_a_file_that_is_both_is_judged_as_both(scan):
     verdict = scan(both := STUB + zipped({"a.exe": GOOD}))
     assert verdict.sha256 == digest(both)
-    assert [(m["sha256"], m["source"]) for m in verdict.members] == [(digest(GOOD), "correction")]
+    assert [(m.sha256, m.source) for m in verdict.members] == [(digest(GOOD), "correction")]
     assert scan(b"MZ" + bytes(100) + zipped({"a.exe": GOOD})).cause == "Broken.Executable"
 
 

@@ -84,7 +84,7 @@ def test_programs_that_use_up_the_time_give_the_same_answer_again(make_scanner, 
     scanner, extract = make_scanner(), pool.extract
     with mock.patch.object(pool, "extract", lambda file: replace(extract(file), seconds=50)):
         first = scanner.scan_bytes(data, None)
-    assert "Limits.Exceeded.MaxScanTime" in {member["cause"] for member in first.members}
+    assert "Limits.Exceeded.MaxScanTime" in {member.cause for member in first.members}
     assert len(first.members) < 100
     with mock.patch.object(pool.unpackers, "unpack", side_effect=AssertionError):
         assert scanner.scan_bytes(data, None) == first

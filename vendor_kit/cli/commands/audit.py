@@ -45,10 +45,10 @@ def audit(
     from vendor_kit.audit.fleet.assessment import assess_fleet, limits_of
     from vendor_kit.audit.fleet.intake import receive, report_files
     from vendor_kit.cli.audit_summary import print_audit
-    from vendor_kit.cli.outputs import check_output
     from vendor_kit.common.files import write_atomically
     from vendor_kit.kit.keys import read_report_key
     from vendor_kit.kit.kit_file import open_kit
+    from vendor_kit.kit.outputs import check_output
 
     private, roster = read_report_key(key), roster or key.with_name("roster.json")
     paths = report_files(reports)

@@ -32,13 +32,13 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Retrain simulated sites from a kit, attack them, and measure what the kit will achieve."""
-    from vendor_kit.cli.outputs import check_output
     from vendor_kit.cli.simulation_summary import print_simulation
     from vendor_kit.common.files import write_atomically
     from vendor_kit.evaluation.simulation import results
     from vendor_kit.evaluation.simulation.experiment import Experiment
     from vendor_kit.evaluation.simulation.traffic import Traffic
     from vendor_kit.kit.kit_file import open_kit
+    from vendor_kit.kit.outputs import check_output
     from vendor_kit.tables.stored import stored_table
 
     if output:

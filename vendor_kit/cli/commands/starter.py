@@ -34,10 +34,10 @@ def starter(
 ) -> None:
     """Download the public EMBER2024 model and test weeks (4 GB), and make a kit of them."""
     from vendor_kit.cli.kit_summary import print_manifest
-    from vendor_kit.cli.outputs import check_kit_output
     from vendor_kit.common.configuration import read_settings
     from vendor_kit.kit.build import Order
     from vendor_kit.kit.keys import read_vendor_key
+    from vendor_kit.kit.outputs import check_kit_output
     from vendor_kit.kit.plan import BuildSettings
     from vendor_kit.starter.make import make_starter
 

@@ -71,11 +71,11 @@ def timeline(
     """Train on the first months, and measure the decay in F1 over the rest."""
     import numpy as np
 
-    from vendor_kit.cli.outputs import check_output
     from vendor_kit.common.configuration import read_settings
     from vendor_kit.common.files import write_atomically
     from vendor_kit.evaluation.slots import schedule
     from vendor_kit.evaluation.timeline import Experiment, run_timeline
+    from vendor_kit.kit.outputs import check_output
     from vendor_kit.kit.plan import BuildSettings
     from vendor_kit.tables.read import shared_columns
     from vendor_kit.tables.stored import stored_table

@@ -6,23 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.api import Site
 from agent.demo import vendor
-from agent.kits.install import create_site
-from agent.labels.importing import Order, import_claims
-from agent.labels.targets import target_claims
 from agent.reports.model_list import FAILURES_THAT_PAUSE
-from agent.reports.model_report import model_report
-from agent.retraining.promotion import approve
-from agent.retraining.retrain import retrain_site
-from agent.scanning.scan_files import scan_files
-from agent.store.models import ModelEntry
-from agent.store.site import Site
+from agent.reports.model_report import ModelReport
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.progress import Progress
 from vendor_kit.gate.diversity import FEWEST_EVASIONS
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.kit.keys import read_public_key
-from vendor_kit.tables.words import BENIGN
 
 # Each folder's style and size. The vendor has seen none of these files.
 _SAMPLES = {
@@ -35,7 +26,7 @@ _UNCORRECTED = tuple(_SAMPLES)[1:]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DemoResult:
     home: Path
     model: int
     flagged_before: dict[str, Rate]  # by folder of samples
@@ -54,34 +45,32 @@ def unused_home(wanted: Path | None) -> Path:
 
 
 @dataclass(frozen=True)
-class Story:
+class Demo:
     home: Path
     actor: str
     tell: Callable[[str], None]
     progress: Progress
 
-    def run(self) -> Outcome:
+    def run(self) -> DemoResult:
         self.tell("Every file in this demo is synthetic and harmless, the 'malicious' ones too.")
         self.tell("The figures are measured as it runs, but say nothing about real malware.")
         self._start_site()
 
         self._step("3. The site scans its files. Its in-house tools look odd to the base.")
-        before = self._flagged()
-        for folder, rate in before.items():
-            self.tell(f"   {folder:<11} {rate.count:>2} of {rate.total} flagged")
-
-        with Site.open(self.home) as site:
+        with Site.open(self.home, actor=self.actor) as site:
+            before = self._flagged(site)
+            for folder, rate in before.items():
+                self.tell(f"   {folder:<11} {rate.count:>2} of {rate.total} flagged")
             self._correct(site)
             model = self._retrain(site)
-            approve(site, model.number, self.actor)
-
-        self._step(f"6. The admin approves model {model.number}, and the site scans again.")
-        after = self._flagged()
+            site.approve(model.number)
+            self._step(f"6. The admin approves model {model.number}, and the site scans again.")
+            after = self._flagged(site)
         for folder, rate in after.items():
             was = before[folder].count
             self.tell(f"   {folder:<11} {rate.count:>2} of {rate.total} flagged (was {was})")
         self.tell("   None of these files was corrected or trained on.")
-        return Outcome(self.home, model.number, before, after)
+        return DemoResult(self.home, model.number, before, after)
 
     def _step(self, title: str) -> None:
         self.tell("")
@@ -100,34 +89,34 @@ class Story:
                 f" missed, {margins.false_positives:.0%} false positives."
             )
             self._step("2. The admin verifies the kit and starts a site from it.")
-            trusted = read_public_key(shipped / "vendor.pub")
-            create_site(self.home, shipped / vendor.KIT, trusted, "synthetic demo", self.actor)
+            kit, trust = shipped / vendor.KIT, shipped / "vendor.pub"
+            Site.create(self.home, kit, trust, name="synthetic demo", actor=self.actor).close()
             shipped.rename(self.home / "vendor")
         seeds = itertools.count(vendor.FILES_PER_CLASS)
         for folder, (style, size) in _SAMPLES.items():
             vendor.write_files(self.home / "samples" / folder, style, itertools.islice(seeds, size))
 
-    def _flagged(self) -> dict[str, Rate]:
+    def _flagged(self, site: Site) -> dict[str, Rate]:
         folders = [self.home / "samples" / name for name in _UNCORRECTED]
         flagged = [
             Path(str(verdict.path)).parent.name
-            for verdict in scan_files(self.home, folders, None)
+            for verdict in site.scan_all(folders)
             if verdict.verdict == "malicious"
         ]
         return {name: Rate.counted(flagged.count(name), _SAMPLES[name][1]) for name in _UNCORRECTED}
 
     def _correct(self, site: Site) -> None:
-        claims = target_claims([str(self.home / "samples" / "corrected")], BENIGN)
-        order = Order(self.actor, "demo", "command", "Synthetic in-house tool")
-        accepted = import_claims(site, claims, order, self.progress).counts()["accepted"]
+        folder, note = self.home / "samples" / "corrected", "Synthetic in-house tool"
+        done = site.label(folder, "benign", author="demo", note=note, progress=self.progress)
+        accepted = done.counts()["accepted"]
         self._step(f"4. An analyst labels {accepted} other in-house tools benign.")
 
-    def _retrain(self, site: Site) -> ModelEntry:
+    def _retrain(self, site: Site) -> ModelReport:
         self._step("5. The site retrains with a secret of its own, and the gate tests the result.")
         for attempt in range(FAILURES_THAT_PAUSE):
-            model = retrain_site(site, self.actor, rekey=attempt > 0, progress=self.progress)
+            model = site.retrain(rekey=attempt > 0, progress=self.progress)
             if model.passed:
-                self._describe(site, model.number)
+                self._describe(model)
                 return model
             self.tell(f"   Model {model.number} did not pass. A new secret gives another draw.")
         raise InsituError(
@@ -135,8 +124,8 @@ class Story:
             f"`insitu --home {self.home} show {model.number}` says why.",
         )
 
-    def _describe(self, site: Site, number: int) -> None:
-        found = model_report(site, number).assessment
+    def _describe(self, model: ModelReport) -> None:
+        found, number = model.assessment, model.number
         assert found is not None
         base, ours = found.base, found.candidate.efficacy
         self.tell(f"   Model {number} passed. On the vendor's holdout:")
