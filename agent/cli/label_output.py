@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from vendor_kit.cli.terminal import print_json, print_table, say
+from vendor_kit.cli.terminal import note, print_json, print_table, say
 from vendor_kit.tables.words import LABEL_NAMES
 
 if TYPE_CHECKING:
@@ -20,10 +20,17 @@ _ADVICE = {
 
 
 def show_import(done: "Imported", dry_run: bool, as_json: bool) -> None:
-    counts = done.counts()
     if as_json:
-        print_json({**counts, "dry_run": dry_run, "rows": [row._asdict() for row in done.rows]})
-        return
+        rows = [row._asdict() for row in done.rows]
+        print_json({**done.counts(), "dry_run": dry_run, "warnings": done.warnings, "rows": rows})
+    else:
+        _show_rows(done, dry_run)
+    for warning in done.warnings:
+        note(f"Warning: {warning}")
+
+
+def _show_rows(done: "Imported", dry_run: bool) -> None:
+    counts = done.counts()
     print_table(
         ("RESULT", "LABEL", "HASH", "WHERE"),
         (

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from agent.labels.corrections import submit
 from agent.labels.decisions import ACCEPTED, Outcome, Result, Statement
-from agent.labels.formats import Claim, FileClaim, HashClaim, PassedOver, VectorClaims
+from agent.labels.formats import Caution, Claim, FileClaim, HashClaim, PassedOver, VectorClaims
 from agent.labels.formats.claims import NOT_PE
 from agent.scanning.workers import extractor_pool
 from agent.store import files, kits, models
@@ -52,7 +52,10 @@ class RowResult(NamedTuple):
 
 @dataclass(frozen=True)
 class Imported:
+    """A result for each row, and `warnings` about the export as a whole."""
+
     rows: list[RowResult]
+    warnings: list[str] = field(default_factory=list)
 
     def counts(self) -> dict[str, int]:
         """`accepted` is the rows that became corrections: applied, waiting or disputed."""
@@ -78,6 +81,10 @@ class _Gathered:
     rows: list[tuple[str, Statement | None, str]] = field(default_factory=list)
     samples: list[_Sample] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+_Ready = HashClaim | VectorClaims | PassedOver | Caution
 
 
 def kit_columns(site: Site) -> tuple[str, ...]:
@@ -103,7 +110,7 @@ def import_claims(
             afresh=order.afresh,
             logged=not order.dry_run,
         )
-    return Imported(list(_results(gathered, iter(outcomes))))
+    return Imported(list(_results(gathered, iter(outcomes))), gathered.warnings)
 
 
 def _results(gathered: _Gathered, outcomes: Iterator[Outcome]) -> Iterator[RowResult]:
@@ -139,6 +146,8 @@ def _gather(site: Site, claims: Iterable[Claim], order: Order, progress: Progres
             state(item.where, item.digest, item.label, item.author, item.note, "")
         elif isinstance(item, PassedOver):
             gathered.rows.append((item.where, None, item.reason))
+        elif isinstance(item, Caution):
+            gathered.warnings.append(item.message)
         elif isinstance(item, _Sample):
             gathered.samples.append(item)
             state(item.where, item.digests.sha256, item.label, "", "", item.caveat)
@@ -153,14 +162,12 @@ def _gather(site: Site, claims: Iterable[Claim], order: Order, progress: Progres
     return gathered
 
 
-def _with_files_read(
-    site: Site, claims: Iterable[Claim]
-) -> Iterator[HashClaim | VectorClaims | PassedOver | _Sample]:
+def _with_files_read(site: Site, claims: Iterable[Claim]) -> Iterator[_Ready | _Sample]:
     """Keep the claims' order, while a few files at a time are hashed and parsed."""
-    pending: deque[HashClaim | VectorClaims | PassedOver | Future[_Sample | PassedOver]] = deque()
+    pending: deque[_Ready | Future[_Sample | PassedOver]] = deque()
     with extractor_pool(site.settings.scan) as pool, ThreadPoolExecutor(pool.jobs) as threads:
 
-        def oldest() -> HashClaim | VectorClaims | PassedOver | _Sample:
+        def oldest() -> _Ready | _Sample:
             item = pending.popleft()
             return item.result() if isinstance(item, Future) else item
 

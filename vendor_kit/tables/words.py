@@ -14,19 +14,22 @@ _SPELLINGS = {
     BENIGN: (
         "benign, clean, good, goodware, known good, harmless, safe, legitimate, legit, trusted, "
         "non-malicious, not malicious, not malware, false positive, false alarm, fp, "
-        "true negative, tn, allow, allowed, allowlist, allowlisted, whitelist, whitelisted"
+        "true negative, tn, allow, allowed, allowlist, allowlisted, whitelist, whitelisted, "
+        "safelist, safelisted, permit"
     ),
     MALICIOUS: (
         "malicious, malware, bad, known bad, infected, confirmed malicious, true positive, tp, "
         "false negative, fn, block, blocked, blocklist, blocklisted, blacklist, blacklisted, "
-        "denylist, block and remediate, alert and block"
+        "denylist, block and remediate, alert and block, prevent, prevent no ui, deny, ban, "
+        "banned, malicious activity"
     ),
 }
 _UNDECIDED = (
     "suspicious, suspect, unknown, undetermined, inconclusive, unsure, maybe, pending, assess, "
     "triage, pua, pup, potentially unwanted, unwanted software, grayware, greyware, adware, "
     "riskware, hacktool, benign positive, informational expected activity, likely benign, "
-    "likely malicious, probably benign, probably malicious"
+    "likely malicious, probably benign, probably malicious, undefined, indeterminate, "
+    "anomalous activity"
 )
 _NUMBER = re.compile(r"([01])(?:[.,]0*)?(?:e[+-]?0+)?", re.IGNORECASE)
 _JOINERS = re.compile(r"\s+|(?<=[^\W\d])[-_‐‑–](?=\w)")  # noqa: RUF001

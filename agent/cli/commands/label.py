@@ -82,6 +82,9 @@ def import_file(
     label_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column that holds the labels.")
     ] = None,
+    hash_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column that holds the files' hashes.")
+    ] = None,
     again: Annotated[
         bool, typer.Option("--again", help="Also record rows that were withdrawn or overruled.")
     ] = False,
@@ -98,7 +101,8 @@ def import_file(
     from agent.labels.targets import seekable, source_name
 
     gc.set_threshold(200_000)  # Rows pile up by the million, and hardly any are garbage.
-    labelling = Labelling(word.number if word else None, parse_mapping(mapping or ()), label_column)
+    words = parse_mapping(mapping or ())
+    labelling = Labelling(word.number if word else None, words, label_column, hash_column)
     order = Order(actor(), author or actor(), source_name(file), note, again, dry_run)
     with open_site(home) as site, seekable(file) as path, progress_bar() as progress:
         done = import_claims(site, read_claims(path, labelling, kit_columns(site)), order, progress)

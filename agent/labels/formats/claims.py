@@ -17,6 +17,8 @@ _DIGEST = re.compile(rf"(?:(?i:md5|sha-?1|sha-?256) ?[:=] ?|0x)?({HASH_PATTERN})
 
 @dataclass(frozen=True, slots=True)
 class HashClaim:
+    """A label for the file that has this MD5, SHA-1 or SHA-256."""
+
     where: str
     digest: str
     label: int
@@ -25,11 +27,14 @@ class HashClaim:
 
     @property
     def kind(self) -> str:
+        """The hash's algorithm."""
         return HASH_KINDS[len(self.digest)]
 
 
 @dataclass(frozen=True, slots=True)
 class FileClaim:
+    """A label for a file that is at hand, on disk or in memory."""
+
     where: str
     content: bytes | Path
     label: int
@@ -48,11 +53,20 @@ class VectorClaims:
 
 @dataclass(frozen=True, slots=True)
 class PassedOver:
+    """A row that gives no correction, and why."""
+
     where: str
     reason: str
 
 
-Claim = HashClaim | FileClaim | VectorClaims | PassedOver
+@dataclass(frozen=True, slots=True)
+class Caution:
+    """Something that the user should know of the export as a whole."""
+
+    message: str
+
+
+Claim = HashClaim | FileClaim | VectorClaims | PassedOver | Caution
 
 NO_HASH = "no MD5, SHA-1 or SHA-256"
 NO_LABEL = "no label; --as gives one"

@@ -7,8 +7,8 @@ import numpy as np
 
 from agent.labels.formats.claims import Claim, PassedOver, VectorClaims
 from agent.labels.formats.labelling import Labelling
-from agent.labels.formats.layout import layout_of
-from agent.labels.formats.records import judge_record, record_label, text_at
+from agent.labels.formats.layout import Authority
+from agent.labels.formats.records import read_record, record_label, text_at
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.tables.cells import CellReader
 from vendor_kit.tables.read import read_rows
@@ -19,15 +19,17 @@ from vendor_kit.tables.table import UNLABELLED
 def table_claims(
     source: TableSource, columns: Sequence[str], labelling: Labelling
 ) -> Iterator[Claim]:
+    """Yield the labelled rows of a table that has the features in `columns`."""
     # With all of the extractor's columns kept, the rows outlive a change of kit.
     is_whole = set(map(column_key, source.header)) >= set(COLUMNS) >= set(columns)
     kept = COLUMNS if is_whole else columns
     features = set(map(column_key, kept))
     names = [key for key in map(column_key, source.header) if key not in features]
-    layout = layout_of(names, labelling.column, labelling.default is not None)
-    used = {*layout.labels, layout.author, layout.note, layout.guess}
+    layout = labelling.layout(names)
+    labelled = layout.labels[0][1] if layout.labels else ()
+    used = {*labelled, *layout.vague_labels, layout.author, layout.note, layout.guess}
     # Here `label` may hold true and false, and a family's name is no judgement.
-    layout = replace(layout, labels_are_flags=True, hints=(), tool={})
+    layout = replace(layout, labels=((Authority.FLAG, labelled),) if labelled else (), hints=())
     wanted = [name for position, name in enumerate(names) if position in used]
     for rows in read_rows(source, False, kept, wanted):
         labels = np.full(len(rows.table), UNLABELLED, np.int8)
@@ -51,11 +53,12 @@ def table_claims(
 
 
 def hash_table_claims(source: TableSource, labelling: Labelling) -> Iterator[Claim]:
-    layout = replace(
-        layout_of(source.header, labelling.column, labelling.default is not None), hints=()
-    )
-    used = {layout.hash_type, layout.author, layout.note, layout.guess}
-    used.update(layout.labels, layout.tool.values(), (position for position, _ in layout.hashes))
+    """Yield the rows of a Parquet file that has hashes, and not the kit's features."""
+    layout = labelling.layout(source.header)
+    used = {layout.author, layout.note, layout.guess, *layout.vague_labels, *layout.tags}
+    used.update(layout.excluding.values(), (position for position, _ in layout.flags))
+    used.update(*(positions for _, positions in layout.labels))
+    used.update(*((field.position, field.type_at) for group in layout.hashes for field in group))
     positions = [position for position in used if position is not None]
     reader = CellReader(source.name, source.is_sheet)
     cells = [""] * len(source.header)
@@ -65,4 +68,4 @@ def hash_table_claims(source: TableSource, labelling: Labelling) -> Iterator[Cla
         for number, *values in zip(block.numbers, *texts, strict=True):
             for position, value in zip(positions, values, strict=True):
                 cells[position] = value.strip()
-            yield judge_record(f"row {number}", cells, layout, labelling)
+            yield read_record(f"row {number}", cells, layout, labelling)

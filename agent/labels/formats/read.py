@@ -8,13 +8,13 @@ from agent.labels.formats.claims import (
     NO_HASH,
     NO_LABEL,
     NOT_PE,
+    Caution,
     Claim,
     PassedOver,
     too_many_rows,
 )
-from agent.labels.formats.json_exports import json_claims, looks_like_json
+from agent.labels.formats.documents import json_claims, looks_like_json, looks_like_xml, xml_claims
 from agent.labels.formats.labelling import Labelling
-from agent.labels.formats.layout import layout_of
 from agent.labels.formats.records import GUESS_ONLY
 from agent.labels.formats.samples import CART_MAGIC, file_claims, is_archive
 from agent.labels.formats.sheets import sheet_claims
@@ -22,7 +22,7 @@ from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import HEAD_ROWS, Sheet, open_sheets, open_text, require_regular, shown
 from vendor_kit.tables.workbook import is_workbook
 
-MAX_JSON_CHARACTERS = 256 << 20
+MAX_CHARACTERS = 256 << 20
 
 _GIVE_AS = "Say which label with --as benign or --as malicious"
 
@@ -37,9 +37,9 @@ def read_claims(path: Path, labelling: Labelling, columns: Sequence[str] = ()) -
     for count, claim in enumerate(_claims(path, labelling, columns)):
         if count == MAX_ROWS:
             raise too_many_rows(path)
-        if not isinstance(claim, PassedOver):
+        if not isinstance(claim, PassedOver | Caution):
             claimed = True
-        elif not claimed:
+        elif not claimed and isinstance(claim, PassedOver):
             reasons.add(NO_HASH if claim.reason.startswith(NO_HASH) else claim.reason)
         yield claim
     if not claimed:
@@ -80,7 +80,7 @@ def _explain_nothing(path: Path, reasons: set[str], labelling: Labelling) -> Non
     if reasons == {NO_HASH}:
         raise InsituError(
             f"{path} has no MD5, SHA-1 or SHA-256, and none of the kit's features.",
-            "Export it with a column of whole hashes, named sha256, sha1, md5 or hash.",
+            "Export it with whole files' hashes, or name their column with --hash-column.",
         )
 
 
@@ -99,22 +99,23 @@ def _claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterato
     if is_archive(path):
         return file_claims(path, labelling)
     with open_text(path) as text:
-        if not looks_like_json(opening := text.read(4096)):
+        is_json = looks_like_json(opening := text.read(4096))
+        if not is_json and not looks_like_xml(opening):
             _check_lines(path)
             return _sheet_claims(path, labelling, columns)
-        content = opening + text.read(MAX_JSON_CHARACTERS)
-    if len(content) > MAX_JSON_CHARACTERS:
+        content = opening + text.read(MAX_CHARACTERS)
+    if len(content) > MAX_CHARACTERS:
         raise InsituError(
-            f"{path} is more than {MAX_JSON_CHARACTERS >> 20} MiB of JSON.", "Export it in parts."
+            f"{path} is more than {MAX_CHARACTERS >> 20} MiB of JSON or XML.", "Export it in parts."
         )
-    return json_claims(str(path), content, labelling)
+    return (json_claims if is_json else xml_claims)(str(path), content, labelling)
 
 
 def _has_vectors(header: Sequence[str], columns: Sequence[str]) -> bool:
     """A table with only some of the features is read by its hashes, if it has any."""
     names = {name.strip().lower() for name in header}
     present = sum(column.lower() in names for column in columns)
-    return present > 0 and (present == len(columns) or not layout_of(header, None, True).hashes)
+    return present > 0 and (present == len(columns) or not Labelling().layout(header).hashes)
 
 
 def _parquet_claims(path: Path, labelling: Labelling, columns: Sequence[str]) -> Iterator[Claim]:
@@ -129,7 +130,7 @@ def _parquet_claims(path: Path, labelling: Labelling, columns: Sequence[str]) ->
                 raise too_many_rows(path)
         if _has_vectors(source.header, columns):
             yield from table_claims(source, columns, labelling)
-        elif layout_of(source.header, None, True).hashes:
+        elif labelling.layout(source.header).hashes:
             yield from hash_table_claims(source, labelling)
         else:
             _explain_nothing(path, {NO_HASH}, labelling)

@@ -1,0 +1,2 @@
+<Event xmlns="http://schemas.microsoft.com/win/2004/08/events/event"><System><EventID>3</EventID></System><EventData><Data Name="Image">C:\b.exe</Data></EventData></Event>
+<Event xmlns="http://schemas.microsoft.com/win/2004/08/events/event"><System><Provider Name="Microsoft-Windows-Sysmon"/><EventID>1</EventID></System><EventData><Data Name="Image">C:\a.exe</Data><Data Name="Hashes">MD5=@MD5@,SHA256=@SHA256@,IMPHASH=@OTHER5@</Data></EventData></Event>
