@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from agent.labels.decisions import Outcome, Result, Statement, plan
 from agent.labels.logbook import log_change
-from agent.store import corrections, files, models, superseded
+from agent.store import corrections, files, label_steps, models, superseded
 from agent.store.corrections import LIVE, Correction, State
 from agent.store.database import Connection
 from vendor_kit.common.errors import InsituError
@@ -71,6 +71,7 @@ def submit(
     ]
     corrections.end(connection, decided.superseded, State.SUPERSEDED, actor, now)
     corrections.add(connection, added)
+    label_steps.add(connection, actor, added)
     if logged:
         log_change(connection, actor, "correction", added)
     return decided.outcomes

@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from contextlib import closing, nullcontext
+from copy import copy
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -63,6 +64,14 @@ class Scanner:
         self._memory = ByteBudget(_LARGEST_FILES_AT_ONCE * self.max_bytes)
         self.serving = ServingModel(site)
         self.recorder = Recorder(site.database)
+        self._channel = "cli"
+        self._original: Scanner | None = None  # whose parsers are closed once nothing holds it
+
+    def via(self, channel: str) -> "Scanner":
+        """This scanner, for files that are to be recorded as having come by that channel."""
+        view = copy(self)
+        view._channel, view._original = channel, self
+        return view
 
     def classifier(self) -> Classifier:
         with self._database.reading() as connection:
@@ -204,7 +213,8 @@ class Scanner:
             verdict = container_verdict(own, evidence)
         overran = any(finding.is_overrun for finding in evidence.findings)
         held = ContainerContents(evidence.findings, self._unpacking_terms if overran else None)
-        self._record(own, own.path, None, NewFile(digests, content.size, Extraction(None)), held)
+        whole = replace(own, verdict=verdict.verdict)
+        self._record(whole, own.path, None, NewFile(digests, content.size, Extraction(None)), held)
         if overran and not is_hopeless:
             self.recorder.flush(_FLUSH_SECONDS)  # or a client that tries again would wait as long
         return verdict
@@ -232,4 +242,13 @@ class Scanner:
     ) -> None:
         place = os.fsencode(path) if path else None
         opinion = verdict.model, margin, verdict.verdict == "malicious", verdict.reliable
-        self.recorder.add(ScanRecord(str(verdict.sha256), time.time(), place, *opinion, new, held))
+        word = final(verdict, set(), self.allowed).verdict
+        # A program that holds other files has been recorded once already, as a program.
+        is_repeat = held and verdict.score is not None
+        seen = (
+            None if verdict.source == "correction" else word,
+            None if is_repeat else self._channel,
+        )
+        self.recorder.add(
+            ScanRecord(str(verdict.sha256), time.time(), place, *opinion, *seen, new, held)
+        )

@@ -12,6 +12,7 @@ from agent.store.site import Site
 from vendor_kit.common.progress import Progress
 from vendor_kit.tables.read import read_batches, select_columns
 from vendor_kit.tables.table import Table
+from vendor_kit.tables.words import LABEL_NAMES
 from vendor_kit.tables.write import TableWriter
 
 
@@ -52,8 +53,9 @@ def _record(connection: Connection, table: Table, scored: Scored, model: int) ->
     names = files.add_table(connection, table, now)
     reliable = scored.trust.reliable.tolist() if scored.trust else [None] * len(names)
     opinions = zip(scored.margins.tolist(), scored.malicious.tolist(), reliable, strict=True)
-    rows = zip(names, times, opinions, strict=True)
-    scans.touch(connection, names, now)
-    scans.add_opinions(
-        connection, [ScanRecord(name, at, None, model, *own) for name, at, own in rows]
-    )
+    paths = (path.encode(errors="backslashreplace") or None for path in table.path)
+    records = [
+        ScanRecord(name, at, path, model, *own, LABEL_NAMES[own[1]], "table")
+        for name, at, path, own in zip(names, times, paths, opinions, strict=True)
+    ]
+    scans.record(connection, records, now)

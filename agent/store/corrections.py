@@ -1,10 +1,10 @@
 """What the analysts' corrections say about a file now."""
 
 from collections.abc import Iterable, Sequence
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, exists, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, distinct, exists, func, select
 
 from agent.store import schema, vectors
 from agent.store.dialects import among, insert_many
@@ -21,6 +21,15 @@ class State(StrEnum):
 
 
 LIVE = (State.STANDING, State.WAITING, State.UNCONFIRMED)
+
+
+class Corrected(IntEnum):
+    """What stands on a file, as `files.corrected` repeats it: the sum of each label plus one."""
+
+    NO = 0
+    BENIGN = 1
+    MALICIOUS = 2
+    DISPUTED = 3
 
 
 class Correction(NamedTuple):
@@ -65,6 +74,25 @@ _BIND = (
         state=case((corrections.c.label == 1, State.STANDING), else_=State.UNCONFIRMED),
     )
 )
+_CORRECTED = func.coalesce(
+    select(func.sum(distinct(corrections.c.label + 1)))
+    .where(corrections.c.sha256 == files.c.sha256, _STANDING)
+    .correlate(files)
+    .scalar_subquery(),
+    0,
+)
+_MARK = (
+    files.update()
+    .where(files.c.corrected != _CORRECTED)
+    .values(corrected=_CORRECTED, awaits_clustering=True)
+)
+_MARK_ONE = _MARK.where(files.c.sha256 == bindparam("file"))
+
+
+def mark_files(connection: Connection, changed: ColumnElement[bool]) -> None:
+    """Keep `files.corrected` true. Whatever changes a correction or adds its file calls this."""
+    named = select(corrections.c.sha256).where(changed).correlate(None)
+    connection.execute(_MARK.where(files.c.sha256.in_(named)))
 
 
 def matching(
@@ -86,22 +114,38 @@ def matching(
     return sorted(map(Correction._make, connection.execute(query).all()))
 
 
+def history(connection: Connection, sha256: str) -> Sequence[Any]:
+    """Whole rows of every correction that has been bound to this file."""
+    its = select(corrections).where(corrections.c.sha256 == sha256)
+    return connection.execute(its.order_by(corrections.c.id)).all()
+
+
+def latest(connection: Connection, most: int, skip: int = 0) -> list[Correction]:
+    """In any state, the newest first."""
+    newest = select(*corrections.c[Correction._fields]).order_by(corrections.c.id.desc())
+    return list(map(Correction._make, connection.execute(newest.limit(most).offset(skip))))
+
+
 def next_id(connection: Connection) -> int:
     return (connection.scalar(select(func.max(corrections.c.id))) or 0) + 1
 
 
 def add(connection: Connection, added: Sequence[Correction]) -> None:
     insert_many(connection, corrections, Correction._fields, added)
+    if added:
+        mark_files(connection, corrections.c.id.between(added[0].id, added[-1].id))
 
 
 def end(connection: Connection, ids: Iterable[int], state: State, actor: str, now: float) -> None:
-    ending = corrections.update().where(among(corrections.c.id, ids))
+    ending = corrections.update().where(chosen := among(corrections.c.id, ids))
     connection.execute(ending.values(state=state, ended_at=now, ended_by=actor))
+    mark_files(connection, chosen)
 
 
 def make_standing(connection: Connection, ids: Iterable[int]) -> None:
-    chosen = corrections.update().where(among(corrections.c.id, ids))
-    connection.execute(chosen.values(state=State.STANDING))
+    chosen = among(corrections.c.id, ids)
+    connection.execute(corrections.update().where(chosen).values(state=State.STANDING))
+    mark_files(connection, chosen)
 
 
 def disputed(connection: Connection, names: Iterable[str]) -> set[str]:
@@ -129,6 +173,7 @@ def standing_labels(connection: Connection, sha256: str) -> set[int]:
 
 def bind_waiting(connection: Connection, sha256: str, weaker: Sequence[str]) -> None:
     connection.execute(_BIND, {"file": sha256, "sha1": weaker[0], "md5": weaker[1]})
+    connection.execute(_MARK_ONE, {"file": sha256})
 
 
 def was_ever_corrected(connection: Connection, sha256: str | None, digest: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, bindparam, exists, func, select
 
-from agent.store import corrections, vectors
+from agent.store import corrections, sightings, vectors
 from agent.store.dialects import among, upsert
 from agent.store.schema import corrections as correction_rows
 from agent.store.schema import files
@@ -144,10 +144,11 @@ def add(
     corrections.bind_waiting(connection, digests.sha256, (digests.sha1, digests.md5))
 
 
-def touch(connection: Connection, sha256: str, path: bytes | None, now: float) -> int | None:
-    """Note a sighting. Returns the file's id, or None if its record has just expired."""
+def touch(connection: Connection, sha256: str, path: bytes | None, now: float) -> None:
+    """Note where a file was when it was labelled."""
     changes = {"key": sha256, "last_seen": now} | ({"path": path} if path else {})
-    return connection.execute(_TOUCH, changes).scalar()
+    connection.execute(_TOUCH, changes).all()
+    sightings.add(connection, [sightings.Seen(sha256, "label", path, now, scans=0)])
 
 
 def count(connection: Connection) -> int:
@@ -228,4 +229,5 @@ def add_table(connection: Connection, table: Table, now: float) -> list[str]:
             ),
             [{"sha256": name, "vector_id": id_} for name, id_ in zip(rows, ids, strict=True)],
         )
+        corrections.mark_files(connection, among(correction_rows.c.sha256, rows))
     return names

@@ -1,6 +1,7 @@
 """Expire scan records by age and by the database's size.
 
-A file that a correction or a model names keeps its record, its vector and its latest scan.
+A file that a correction or a model names keeps its record, its vector, its latest scan and its
+latest sighting.
 The scores of the active model's first weeks outlive their files, since drift is compared with them.
 """
 
@@ -12,9 +13,9 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, exists, func, select, true, tuple_
 
-from agent.store import models
+from agent.store import clusters, models
 from agent.store.dialects import among
-from agent.store.schema import corrections, files, model_rows, scans, vectors
+from agent.store.schema import corrections, files, model_rows, scans, sightings, vectors
 from agent.store.settings import RetentionSettings
 from agent.store.sqlite import SqliteDatabase
 from vendor_kit.monitoring.alarm import BASELINE_WEEKS
@@ -32,6 +33,10 @@ _LATER = scans.alias()
 _SPARE_SCAN = exists().where(
     _LATER.c.file_id == scans.c.file_id, _LATER.c.id > scans.c.id
 ) | ~exists().where(_ITS_FILE, _NAMED)
+_OTHER = sightings.alias()
+_SPARE_SIGHTING = exists().where(
+    _OTHER.c.file_id == sightings.c.file_id, _OTHER.c.last_seen > sightings.c.last_seen
+)
 _SPARE_VECTOR = ~exists().where(files.c.vector_id == vectors.c.id) & ~exists().where(
     model_rows.c.vector_id == vectors.c.id
 )
@@ -50,6 +55,7 @@ class Expiry:
         for steps in (
             self._drop(files.c.last_seen, ~_NAMED & (files.c.last_seen < cutoff)),
             self._drop(scans.c.at, self._past_baseline() & is_old & _SPARE_SCAN),
+            self._drop(sightings.c.last_seen, _SPARE_SIGHTING & (sightings.c.last_seen < cutoff)),
             self._drop(vectors.c.id, _SPARE_VECTOR),  # a new extractor leaves the old ones behind
         ):
             for _ in steps:
@@ -70,9 +76,12 @@ class Expiry:
             yield reached
             meanwhile = files.c.last_seen.between(done, reached)
             yield from self._drop(files.c.last_seen, ~_NAMED & meanwhile)
+            meanwhile = sightings.c.last_seen.between(done, reached)
+            yield from self._drop(sightings.c.last_seen, _SPARE_SIGHTING & meanwhile)
             done = reached
         yield from self._drop(files.c.last_seen, ~_NAMED)
         yield from self._drop(scans.c.at, _SPARE_SCAN)
+        yield from self._drop(sightings.c.last_seen, _SPARE_SIGHTING)
 
     def _pause(self) -> bool:
         """Wait for other writers, and for long readers to let the log be emptied. False to stop."""
@@ -106,7 +115,11 @@ class Expiry:
             dropping = table.delete().where(among(table.c.id, (row[1] for row in rows)), chosen)
             with self.database.writing(durable=False) as connection:
                 if table is files:
-                    left = connection.scalars(dropping.returning(files.c.vector_id)).all()
+                    gone = connection.execute(
+                        dropping.returning(*files.c["vector_id", "cluster_id"])
+                    ).all()
+                    clusters.recount(connection, (file.cluster_id for file in gone))
+                    left = (file.vector_id for file in gone)
                     dropping = vectors.delete().where(among(vectors.c.id, left), _SPARE_VECTOR)
                 connection.execute(dropping)
             further = tuple_(order, table.c.id) > tuple(rows[-1])

@@ -4,19 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Integer, bindparam, cast, func, literal_column, select
+from sqlalchemy import Boolean, Connection, Integer, bindparam, cast, func, literal_column, select
 
-from agent.store import files, members, schema
-from agent.store.dialects import among
+from agent.store import files, members, schema, sightings
 from agent.store.schema import scans
 from vendor_kit.features.containers.findings import Finding
 from vendor_kit.features.result import Extraction
 
 _NAMED = schema.files.c.sha256 == bindparam("name")
+_FILE = schema.files.c
 _TOUCH = (
     schema.files.update()
     .where(_NAMED)
-    .values(last_seen=bindparam("at"), path=func.coalesce(bindparam("place"), schema.files.c.path))
+    .values(
+        last_seen=bindparam("at"),
+        path=func.coalesce(bindparam("place"), _FILE.path),
+        verdict=func.coalesce(bindparam("word"), _FILE.verdict),
+        model=bindparam("by"),
+        margin=func.coalesce(bindparam("score"), _FILE.margin),
+        awaits_clustering=_FILE.awaits_clustering
+        | _FILE.cluster_id.is_not(None)
+        | bindparam("alerts", type_=Boolean),
+    )
 )
 _FACTS = ("at", "model", "margin", "malicious", "reliable")
 _ADD = scans.insert().from_select(
@@ -53,32 +62,47 @@ class ScanRecord:
     margin: float | None  # None if the file could not be parsed
     malicious: bool
     reliable: bool | None
+    verdict: str | None  # as it would be without a correction of this file, if that is known
+    channel: str | None  # None if this arrival of the file is on record already
     new: NewFile | None = None
     opened: ContainerContents | None = None
 
 
-def record(connection: Connection, batch: Sequence[ScanRecord]) -> None:
-    """Remember the files, what they hold, and the model's opinion of each."""
+def record(connection: Connection, batch: Sequence[ScanRecord], now: float | None = None) -> None:
+    """Remember the files, what they hold, and the model's opinion of each.
+
+    `now` is for past scans: it is when their files count as seen, and so are kept from.
+    """
     for scan in batch:
         if new := scan.new:
             files.add(connection, now=scan.at, **vars(new))
         if opened := scan.opened:
             members.replace(connection, scan.name, opened.findings, opened.overran)
-    connection.execute(_TOUCH, [{"name": s.name, "at": s.at, "place": s.place} for s in batch])
-    add_opinions(connection, batch)
-
-
-def touch(connection: Connection, names: Sequence[str], now: float) -> None:
-    """Note that these files were seen."""
-    seen = schema.files.update().where(among(schema.files.c.sha256, names))
-    connection.execute(seen.values(last_seen=now))
-
-
-def add_opinions(connection: Connection, batch: Sequence[ScanRecord]) -> None:
-    """Of files that are on record already."""
+    latest = [
+        {"name": s.name, "at": now or s.at, "place": s.place, "word": s.verdict}
+        | {"by": s.model, "score": s.margin, "alerts": s.verdict == "malicious"}
+        for s in batch
+    ]
+    connection.execute(_TOUCH, latest)
+    arrivals = (sightings.Seen(s.name, s.channel, s.place, now or s.at) for s in batch if s.channel)
+    sightings.add(connection, arrivals)
     if scored := [scan for scan in batch if scan.margin is not None]:
         rows = [{key: getattr(s, key) for key in ("name", *_FACTS)} for s in scored]
         connection.execute(_ADD, rows)
+        sightings.count_scans(connection, ((s.at, s.malicious) for s in scored))
+
+
+def of_file(connection: Connection, file_id: int) -> Sequence[Any]:
+    """Each model's opinion of a file, when it first and last gave it, and how often."""
+    opinions = select(
+        scans.c.model,
+        scans.c.malicious,
+        func.max(scans.c.margin).label("margin"),
+        func.min(scans.c.at).label("first"),
+        func.max(scans.c.at).label("last"),
+        func.count().label("scans"),
+    ).where(scans.c.file_id == file_id)
+    return connection.execute(opinions.group_by(scans.c.model, scans.c.malicious)).all()
 
 
 def first_since(connection: Connection, model: int, since: float) -> float | None:

@@ -168,7 +168,7 @@ sightings = Table(
     Column("path", LargeBinary),
     _required("folded", Text),  # the path as it is searched
     _required("first_seen", Float),
-    _required("last_seen", Float),
+    _required("last_seen", Float, index=True),
     _required("scans", Integer),
     Index("ix_sightings_file", "file_id", "digest"),
     Index("ix_sightings_channel", "channel", "id"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from agent.store.corrections import Correction, State
+from agent.store.corrections import Correction, State, mark_files
 from agent.store.dialects import among
 from agent.store.schema import corrections, files
 
@@ -45,3 +45,4 @@ def reinstate(connection: Connection, restored: Sequence[Correction]) -> None:
             update.values(ended_at=None, ended_by=None),
             [{"number": c.id, "state": c.state, "sha256": c.sha256} for c in restored],
         )
+        mark_files(connection, among(corrections.c.id, (c.id for c in restored)))

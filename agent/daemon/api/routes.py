@@ -120,7 +120,7 @@ async def scan(
         async for piece in request.stream():
             _check_size(scanner, size := size + len(piece))
             spool.add(piece)
-        work = partial(spool.scan, scanner, name)
+        work = partial(spool.scan, scanner.via("api"), name)
         verdict, seconds = await asyncio.wrap_future(
             request.app.state.scans.submit(service.timed, work)
         )

@@ -145,7 +145,7 @@ class _Conversation:
 
     def _receive(self, command: Command, held: ExitStack) -> Callable[[_Reply], None]:
         """Read the rest of the request. What the work needs is released with `held`."""
-        scanner = self.service.scanner
+        scanner = self.service.scanner.via("clamd")
         if command.word in _PATH_COMMANDS and command.argument:
             return partial(self._scan_path, command)
         match command.word:
@@ -221,7 +221,7 @@ class _Conversation:
             tell(command.argument, b"OK")
 
     def _scan_file(self, path: Path) -> tuple[Path, Verdict]:
-        scan = partial(self.service.scanner.scan_path, path, self.roots)
+        scan = partial(self.service.scanner.via("clamd").scan_path, path, self.roots)
         return path, self.service.answer(scan, self.origin, str(path))
 
     def _refusal(self, path: Path) -> str | None:

@@ -195,7 +195,8 @@ class Watcher:
         waiting = self._waiting.get(path)
         if not waiting or _stamp(path) != waiting.stamp:
             return None
-        return self._service.timed(partial(self._service.scanner.scan_path, path, self._folders))
+        scanner = self._service.scanner.via("watch")
+        return self._service.timed(partial(scanner.scan_path, path, self._folders))
 
     def _conclude(
         self, path: Path, waiting: _Waiting, verdict: Verdict, seconds: float, before: Mark | None

@@ -69,7 +69,7 @@ def _add_tables() -> None:
         sa.Column("path", sa.LargeBinary),
         _required("folded", sa.Text),
         _required("first_seen", sa.Float),
-        _required("last_seen", sa.Float),
+        _required("last_seen", sa.Float, index=True),
         _required("scans", sa.Integer),
         sa.Index("ix_sightings_file", "file_id", "digest"),
         sa.Index("ix_sightings_channel", "channel", "id"),
