@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -17,6 +17,7 @@ from vendor_kit.features.samples import NotPE, UnreadableSample, read_sample
 
 _REMEMBERED = 10_000  # 100 MB of vectors
 _FILES_A_TASK = 16
+_BATCH_BYTES = 2 << 20
 
 Item = TypeVar("Item")
 
@@ -39,7 +40,19 @@ class FileExtractor:
         self._known: OrderedDict[str, Extraction] = OrderedDict()
         self._lock = threading.Lock()
 
-    def extract(self, path: Path) -> FileResult:
+    def extract(self, paths: Iterable[Path]) -> list[FileResult]:
+        """A result for each path. Small files go to the parser together."""
+        results: list[FileResult] = []
+        unparsed: dict[str, bytes] = {}
+        parsed: dict[str, Extraction] = {}
+        for path in paths:
+            results.append(self._read(path, unparsed))
+            if sum(map(len, unparsed.values())) > _BATCH_BYTES:
+                parsed |= self._parse(unparsed)
+        parsed |= self._parse(unparsed)
+        return [replace(r, extraction=parsed.get(r.sha256, r.extraction)) for r in results]
+
+    def _read(self, path: Path, unparsed: dict[str, bytes]) -> FileResult:
         try:
             data = read_sample(path, self._pool.limits.max_file_bytes)
         except NotPE:
@@ -47,33 +60,40 @@ class FileExtractor:
         except UnreadableSample as error:
             return FileResult(path, extraction=Extraction(None, error=error.reason))
         sha256 = hashlib.sha256(data).hexdigest()
-        extraction = self._known.get(sha256) or self._pool.extract(data)
-        if not extraction.error:
-            with self._lock:
-                self._known[sha256] = extraction
-                self._known.move_to_end(sha256)
-                if len(self._known) > _REMEMBERED:
-                    self._known.popitem(last=False)
-        return FileResult(path, sha256, extraction)
+        if not (known := self._known.get(sha256)):
+            unparsed[sha256] = data
+        return FileResult(path, sha256, known)
+
+    def _parse(self, unparsed: dict[str, bytes]) -> dict[str, Extraction]:
+        """Empties `unparsed`."""
+        extractions = self._pool.extract_batch([*unparsed.values()]) if unparsed else []
+        parsed = dict(zip(unparsed, extractions, strict=True))
+        unparsed.clear()
+        with self._lock:
+            self._known.update((name, found) for name, found in parsed.items() if not found.error)
+            while len(self._known) > _REMEMBERED:
+                self._known.popitem(last=False)
+        return parsed
 
 
 def extract_locally(paths: Iterable[Path], jobs: int, limits: Limits) -> Results:
+    """A result for each path, in order, from `jobs` parsers on this host."""
     # The pool closes first, so that an interruption does not wait for a slow file.
     with ThreadPoolExecutor(jobs + 1) as threads, ExtractorPool(jobs, limits) as pool:
         extractor = FileExtractor(pool)
         try:
-            futures = (threads.submit(extractor.extract, path) for path in paths)
-            yield from map(Future.result, _started_ahead(futures, 256 * jobs))
+            futures = (threads.submit(extractor.extract, batch) for batch in _batches(paths))
+            for future in _started_ahead(futures, 16 * jobs):
+                yield from future.result()
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
 
 def extract_on_cluster(paths: Iterable[Path], client: Any, limits: Limits) -> Results:
     """The workers read the files themselves. Dask repeats the tasks of a worker that dies."""
-    remaining = iter(paths)
-    batches = iter(lambda: list(islice(remaining, _FILES_A_TASK)), [])
     tasks = (
-        (batch, client.submit(_task, Path.cwd(), batch, limits, pure=False)) for batch in batches
+        (batch, client.submit(_task, Path.cwd(), batch, limits, pure=False))
+        for batch in _batches(paths)
     )
     for batch, future in _started_ahead(tasks, 16 * max(sum(client.nthreads().values()), 4)):
         for path, result in zip(batch, future.result(), strict=True):
@@ -82,13 +102,21 @@ def extract_on_cluster(paths: Iterable[Path], client: Any, limits: Limits) -> Re
 
 def _task(directory: Path, paths: list[Path], limits: Limits) -> list[FileResult]:
     extractor = _thread_extractor(threading.get_ident(), limits)
-    return [extractor.extract(directory / path) for path in paths]
+    return extractor.extract(directory / path for path in paths)
 
 
 @cache
 def _thread_extractor(thread: int, limits: Limits) -> FileExtractor:
     """Kept between tasks. Its parser ends when the Dask worker does."""
     return FileExtractor(ExtractorPool(1, limits))
+
+
+def _batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
+    """They start small, so that a few large files still spread over all parsers."""
+    remaining, taken = iter(paths), 0
+    while batch := list(islice(remaining, min(taken // 16 + 1, _FILES_A_TASK))):
+        taken += len(batch)
+        yield batch
 
 
 def _started_ahead(work: Iterable[Item], distance: int) -> Iterator[Item]:

@@ -37,7 +37,10 @@ class ByteCounts:
 
 @kernel
 def entropy(counts: Counts) -> float:
-    total, bits = counts.sum(), 0.0
+    """Shannon's, in bits."""
+    total, bits = 0, 0.0
+    for count in counts:  # `sum` would make every start load SciPy
+        total += count
     for count in counts:
         if count:
             bits -= count / total * math.log2(count / total)

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import ParamSpec, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from vendor_kit.features.cache import cache_directory
 
@@ -19,18 +21,22 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     constants that it reads must stand in that file.
     """
     directory = cache_directory()
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
     if directory:
         numba.config.CACHE_DIR = str(directory)
-    compiled = numba.njit(function, nogil=True, cache=directory is not None, error_model="numpy")
-    # Numba has no setting for this, and would fail the call when a full disk refuses the code.
-    cache = compiled._cache
-    cache.save_overload = _unless_it_fails(cache.save_overload)
+        compiled._cache = _KernelCache(function)
     return cast(Callable[Arguments, Result], compiled)
 
 
-def _unless_it_fails(save: Callable[..., None]) -> Callable[..., None]:
-    def trying(*arguments: object) -> None:
-        with suppress(OSError):
-            save(*arguments)
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own cache, with two changes for which it has no setting."""
 
-    return trying
+    def load_overload(self, signature: object, context: object) -> object:
+        """Numba would first import its whole compiler and SciPy: half of a one-file scan."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: object, code: object) -> None:
+        """Numba would fail the call when a full disk refuses the code."""
+        with suppress(OSError):
+            super().save_overload(signature, code)

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 # A request is a heading and a file. A reply is a heading and a body.
-REQUEST = struct.Struct("<?Q")  # the raw record is wanted, size
+REQUEST = struct.Struct("<??Q")  # the raw record is wanted, more of this batch follow, size
 _REPLY = struct.Struct("<???I")  # failed, cut, last, size
 _LONGEST_REASON = 500
 _PIECE_BYTES = 1 << 20
@@ -27,8 +27,12 @@ def failure(reason: str, *, last: bool) -> Reply:
 
 def send_reply(channel: socket.socket, reply: Reply) -> None:
     heading = _REPLY.pack(reply.failed, reply.cut, reply.last, len(reply.body))
-    is_small = len(reply.body) < _PIECE_BYTES
-    for part in [heading + reply.body] if is_small else [heading, reply.body]:
+    send_parts(channel, heading, reply.body)
+
+
+def send_parts(channel: socket.socket, heading: bytes, body: bytes) -> None:
+    """A small message goes as one, so that the other side wakes once."""
+    for part in [heading + body] if len(body) < _PIECE_BYTES else [heading, body]:
         channel.sendall(part)
 
 

@@ -16,8 +16,10 @@ def _remembered_flags(table: dict[Any, Any], prefix: str) -> Any:
     return _flags[key]
 
 
-# pefile filters its constant tables of flags anew, twice for every section.
+# pefile filters its constant tables of flags anew for every section, and watches each write to a
+# section's fields, which only matters to those who edit files.
 pefile.retrieve_flags = _remembered_flags
+pefile.SectionStructure.__setattr__ = object.__setattr__
 
 
 class _Parser(pefile.PE):  # type: ignore[misc]

@@ -4,6 +4,7 @@ import atexit
 import json
 import os
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,7 @@ import numpy as np
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.containers.pool import Unpackers
-from vendor_kit.features.messages import REQUEST, Reply
+from vendor_kit.features.messages import REQUEST, Reply, send_parts
 from vendor_kit.features.processes import WorkerError, Workers
 from vendor_kit.features.result import Extraction
 from vendor_kit.features.samples import too_large
@@ -38,22 +39,26 @@ class ExtractorPool(Workers):
         self.unpackers = Unpackers(jobs + 2, limits.memory_bytes, limits.max_file_bytes)
 
     def extract(self, data: bytes) -> Extraction:
-        """Raises only if no worker can run on this host at all."""
+        """The file's vector, or why it has none. Raises only if no worker can run at all."""
+        return self.extract_batch([data])[0]
+
+    def extract_batch(self, files: Sequence[bytes]) -> list[Extraction]:
+        """The same for several small files, which one worker takes without a pause between."""
+        done: list[Extraction] = []
         try:
-            reply, seconds = self._ask(data, wants_record=False)
+            done.extend(_extraction(*answer) for answer in self._ask(files, wants_record=False))
         except WorkerError as error:
+            if len(files) > 1:  # the rest go one by one, so that only the file at fault is blamed
+                return done + [self.extract(data) for data in files[len(done) :]]
             cause = error.cause_in(Cause.BROKEN_PROGRAM)
             seconds = self.limits.seconds if cause == Cause.TIME else 0
-            return Extraction(None, error=error.reason, cause=cause, seconds=seconds)
-        if reply.failed or len(reply.body) != 4 * len(COLUMNS):
-            reason = reply.body.decode(errors="replace")
-            return Extraction(None, error=reason, cause=Cause.BROKEN_PROGRAM, seconds=seconds)
-        return Extraction(np.frombuffer(reply.body, np.float32).copy(), reply.cut, seconds=seconds)
+            return [Extraction(None, error=error.reason, cause=cause, seconds=seconds)]
+        return done
 
     def describe(self, data: bytes) -> dict[str, Any] | None:
         """The raw record with `string_examples`, under the same limits. None on any failure."""
         with suppress(WorkerError):
-            reply, _ = self._ask(data, wants_record=True)
+            [(reply, _)] = self._ask([data], wants_record=True)
             return None if reply.failed else json.loads(reply.body)
         return None
 
@@ -62,15 +67,25 @@ class ExtractorPool(Workers):
         self.unpackers.close()
         super().close()
 
-    def _ask(self, data: bytes, wants_record: bool) -> tuple[Reply, float]:
-        if len(data) > self.limits.max_file_bytes:
-            raise WorkerError(too_large(len(data), self.limits.max_file_bytes), Cause.FILE_SIZE)
+    def _ask(self, files: Sequence[bytes], wants_record: bool) -> Iterator[tuple[Reply, float]]:
+        if (size := max(map(len, files))) > self.limits.max_file_bytes:
+            raise WorkerError(too_large(size, self.limits.max_file_bytes), Cause.FILE_SIZE)
         with self.borrowed() as worker, worker.exchange(self.limits.seconds):
             started = time.monotonic()
             with suppress(ConnectionError):  # it may have said why before it hung up
-                worker.channel.sendall(REQUEST.pack(wants_record, len(data)))
-                worker.channel.sendall(data)
-            return worker.receive(started + self.limits.seconds), time.monotonic() - started
+                for number, data in enumerate(files, 1):
+                    heading = REQUEST.pack(wants_record, number < len(files), len(data))
+                    send_parts(worker.channel, heading, data)
+            for _ in files:
+                yield worker.receive(started + self.limits.seconds), time.monotonic() - started
+                started = time.monotonic()
+
+
+def _extraction(reply: Reply, seconds: float) -> Extraction:
+    if reply.failed or len(reply.body) != 4 * len(COLUMNS):
+        reason = reply.body.decode(errors="replace")
+        return Extraction(None, error=reason, cause=Cause.BROKEN_PROGRAM, seconds=seconds)
+    return Extraction(np.frombuffer(reply.body, np.float32).copy(), reply.cut, seconds=seconds)
 
 
 @cache

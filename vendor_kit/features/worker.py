@@ -2,7 +2,6 @@
 
 import json
 import socket
-import sys
 from dataclasses import replace
 
 from vendor_kit.features.builder import PeSpec, build_pe
@@ -16,17 +15,19 @@ _FIRST_FILE = PeSpec(
 
 
 def _start() -> None:
-    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load it for no use here
     if (first := _answer(build_pe(_FIRST_FILE), wants_record=False)).failed:
         raise RuntimeError(first.body.decode())
 
 
 def _serve(channel: socket.socket, containment: Containment) -> None:
     requests = channel.makefile("rb")
+    batch: list[tuple[bytes, bool]] = []
     while heading := requests.read(REQUEST.size):
-        wants_record, size = REQUEST.unpack(heading)
-        reply = _answer(requests.read(size), wants_record)
-        send_reply(channel, replace(reply, last=containment.has_grown()))
+        wants_record, has_more, size = REQUEST.unpack(heading)
+        batch.append((requests.read(size), wants_record))
+        while batch and not has_more:
+            reply = _answer(*batch.pop(0))
+            send_reply(channel, replace(reply, last=not batch and containment.has_grown()))
 
 
 def _answer(data: bytes, wants_record: bool) -> Reply:

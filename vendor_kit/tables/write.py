@@ -106,7 +106,9 @@ class TableWriter:
         if self._separator is None:
             from pyarrow.parquet import ParquetWriter
 
-            return ParquetWriter(self._stream, schema, compression="zstd", write_statistics=False)
+            # Dictionaries and statistics would double the time, and save no room.
+            plain = {"use_dictionary": False, "write_statistics": False}
+            return ParquetWriter(self._stream, schema, compression="zstd", **plain)
         from pyarrow.csv import CSVWriter, WriteOptions
 
         options = WriteOptions(delimiter=self._separator)

@@ -88,14 +88,15 @@ def test_a_known_hash_is_not_parsed_again(folder):
     class CountingPool:
         limits, calls = Limits(), 0
 
-        def extract(self, data):
-            self.calls += 1
-            return extract(data)
+        def extract_batch(self, files):
+            self.calls += len(files)
+            return list(map(extract, files))
 
     (folder / "copy").write_bytes(FILES[0])
-    pool = CountingPool()
-    first, second = map(FileExtractor(pool).extract, [folder / "0.exe", folder / "copy"])
-    assert (pool.calls, second.extraction is first.extraction) == (1, True)
+    extractor, paths = FileExtractor(pool := CountingPool()), [folder / "0.exe", folder / "copy"]
+    results = extractor.extract(paths) + extractor.extract(paths)
+    assert (pool.calls, len({id(result.extraction) for result in results})) == (1, 1)
+    assert results[0].extraction.vector[0] == len(FILES[0])
 
 
 def test_a_cluster_gives_every_row_though_a_worker_is_killed(tmp_path, monkeypatch):

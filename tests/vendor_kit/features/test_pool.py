@@ -93,6 +93,16 @@ def test_time_limit(slow_file):
         assert_works(pool)
 
 
+def test_only_the_file_at_fault_in_a_batch_is_blamed(slow_file):
+    files = [GOOD, b"MZ", slow_file, other := synthetic_pe("ordinary", 1)]
+    with ExtractorPool(1, Limits(memory_bytes=64 << 20)) as pool:
+        results = pool.extract_batch(files)
+    causes = [None, "Broken.Executable", "Limits.Exceeded.MaxMemory", None]
+    assert [result.cause for result in results] == causes
+    assert np.array_equal(results[0].vector, extract(GOOD).vector)
+    assert np.array_equal(results[3].vector, extract(other).vector)
+
+
 def test_memory_cap_and_size_limit(slow_file):
     with ExtractorPool(1, Limits(max_file_bytes=70 << 20, memory_bytes=64 << 20)) as pool:
         assert "over the size limit" in pool.extract(bytes(71 << 20)).error

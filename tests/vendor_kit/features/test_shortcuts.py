@@ -41,6 +41,19 @@ def test_mutated_real_files(corpus):
             assert_equal_to_full_parse(mutated(data, regions, random))
 
 
+def test_version_blocks_whole_and_mutated(corpus, monkeypatch):
+    random, key = Random(4), "VS_VERSION_INFO".encode("utf-16-le")
+    small = (p.read_bytes() for p in sorted(corpus.rglob("*.dll")) if p.stat().st_size < 60_000)
+    for data in random.sample([data for data in small if key in data], 4):
+        with monkeypatch.context() as patch:
+            patch.delattr(pefile.PE, "parse_version_information")
+            assert raw_record(data)["general"]["is_pe"]
+        nodes = [s for s in FullParse(data=data).__structures__ if hasattr(s, "ValueLength")]
+        for _ in range(100):
+            regions = [[(node.get_file_offset(), 12) for node in nodes]]
+            assert_equal_to_full_parse(mutated(data, regions, random))
+
+
 def test_sound_tables_never_reach_pefile(monkeypatch):
     def refuse(*arguments):
         raise AssertionError

@@ -1,5 +1,6 @@
 """The resource tree."""
 
+import re
 import struct
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -11,19 +12,55 @@ from vendor_kit.features.shortcuts.layout import Image, Irregular
 _HIGH_BIT = 1 << 31
 _VERSION = 16
 _MOST_ENTRIES = 4096  # in one folder, for pefile
+_VERSION_KEY = "VS_VERSION_INFO".encode("utf-16-le")
+_STRINGS_KEY, _VARIABLES_KEY = (
+    key.encode("utf-16-le") for key in ("StringFileInfo", "VarFileInfo")
+)
+_FIXED_INFO_BYTES = 52
+_NODE = re.compile(rb"(..)....((?:[\x01-\x7f]\0){0,100})\0\0", re.DOTALL)  # length, key
 
 
 def check_resources(image: Image, address: int, pe: pefile.PE) -> None:
-    """A tree of types, names and languages gives no warning; version blocks go to pefile."""
+    """A tree of types, names and languages gives no warning. Odd version blocks go to pefile."""
     tree = _Tree(image, image.view(address))
     try:
         versions = [block for kind, names in tree.folder(0) for block in tree.type(kind, names)]
         if tree.size > len(pe.__data__):
             raise Irregular
         for block, size in versions:
-            pe.parse_version_information(SimpleNamespace(OffsetToData=block, Size=size))
+            try:
+                _check_version(image, block, size)
+            except Irregular:
+                pe.parse_version_information(SimpleNamespace(OffsetToData=block, Size=size))
     except (struct.error, pefile.PEFormatError) as error:
         raise Irregular from error
+
+
+def _check_version(image: Image, address: int, size: int) -> None:
+    """Visit the nodes that pefile would. It warns only of one that it cannot read."""
+    block = image.view(address, size)
+
+    def node(start: int) -> tuple[bytes, int, int]:
+        """Its key, and where its content and the next node begin."""
+        if address % 4 or not (found := _NODE.match(block, start)) or found[1] == b"\0\0":
+            raise Irregular
+        return found[2], found.end() + 3 & ~3, start + int.from_bytes(found[1], "little") + 3 & ~3
+
+    key, child, end = node(0)
+    child += _FIXED_INFO_BYTES
+    if key != _VERSION_KEY or child >= end:
+        raise Irregular
+    while child < end:
+        key, table, child_end = node(child)
+        if key.startswith(_VARIABLES_KEY):
+            node(table)
+        while key.startswith(_STRINGS_KEY):
+            _, entry, table = node(table)
+            while entry < table:
+                entry = node(entry)[2]
+            if table >= child_end - child:  # pefile compares this offset with a length
+                break
+        child = child_end
 
 
 @dataclass
