@@ -169,23 +169,23 @@ class Site:
         with self._store.database.reading() as connection:
             return summaries(connection)
 
-    def approve(self, number: int) -> int:
+    def approve(self, number: int, *, note: str = "") -> int:
         """Make a candidate that passed the gate active. Returns the model that it replaces."""
         from agent.retraining import promotion
 
-        return promotion.approve(self._store, number, self.actor)
+        return promotion.approve(self._store, number, self.actor, note)
 
-    def reject(self, number: int) -> None:
+    def reject(self, number: int, *, note: str = "") -> None:
         """Rule a candidate out for good."""
         from agent.retraining import promotion
 
-        promotion.reject(self._store, number, self.actor)
+        promotion.reject(self._store, number, self.actor, note)
 
-    def rollback(self) -> tuple[int, int]:
+    def rollback(self, *, note: str = "") -> tuple[int, int]:
         """Undo the last approval. Returns the models that are active before and after."""
         from agent.retraining import promotion
 
-        return promotion.rollback(self._store, self.actor)
+        return promotion.rollback(self._store, self.actor, note)
 
     def status(self) -> Status:
         """The kit, the active model, the corrections, drift, and what awaits approval."""

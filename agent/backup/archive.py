@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import stat
 import struct
 import zipfile
@@ -13,6 +14,7 @@ from typing import IO, Literal
 
 from pydantic import Field, ValidationError
 
+from agent.backup.encryption import Keys, decrypted
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.records import Record, describe_invalid
 
@@ -93,12 +95,17 @@ class Backup:
 
 
 @contextmanager
-def open_backup(path: Path) -> Iterator[Backup]:
+def open_backup(path: Path, keys: Keys, scratch: Path) -> Iterator[Backup]:
+    """Open a backup for reading. `scratch` is a folder in which it may be decrypted."""
     try:
-        if not stat.S_ISREG((status := path.stat()).st_mode):
+        if not stat.S_ISREG(path.stat().st_mode):
             raise zipfile.BadZipFile("it is a folder, a pipe or a device")
-        with _BoundedReader(io.FileIO(path)) as stream, zipfile.ZipFile(stream) as archive:
-            yield Backup(archive, status.st_size)
+        with (
+            decrypted(path, keys, scratch) as plain,
+            _BoundedReader(io.FileIO(plain.fileno(), closefd=False)) as stream,
+            zipfile.ZipFile(stream) as archive,
+        ):
+            yield Backup(archive, os.fstat(plain.fileno()).st_size)
     except ValidationError as error:
         raise InsituError(
             f"The manifest of {path} cannot be read ({describe_invalid(error)}).",

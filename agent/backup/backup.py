@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import IO, BinaryIO
 
 from agent.backup import archive
+from agent.backup.encryption import Encrypt
 from agent.backup.integrity import stored_files
 from agent.store import audit
 from agent.store.database import Connection
@@ -28,19 +30,28 @@ _SCRATCH = ".backing-up-"
 class BackedUp:
     backup: str
     size: int
+    encrypted: bool
     log_head: str
     left_out: list[str]  # why, for each damaged secret, kit or model that is no longer in use
 
 
-def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent) -> BackedUp:
+def back_up(
+    site: Site,
+    output: Path,
+    replace: bool,
+    progress: Progress = silent,
+    encrypt: Encrypt | None = None,
+) -> BackedUp:
     """A site too damaged to restore is refused, so that it cannot displace a good backup."""
     _check_output(site, output, replace)
-    # Beside the output, since the site's own disk may be the reason for the backup.
+    # Beside the output, since the site's own disk may be the reason for the backup. But what is to
+    # be encrypted must never lie in the clear on that medium.
+    scratch = site.home if encrypt else output.parent
     with ExitStack() as stack:
         progress("Copying the database", 0, None)
         with site.database.reading() as connection:
             head = str(audit.head(connection))
-            copy = stack.enter_context(_copy_database(site, connection, output.parent))
+            copy = stack.enter_context(_copy_database(site, connection, scratch))
             site.database.check(connection)
             stored = stored_files(site, connection)
         if fatal := [file.fault for file in stored if file.fault and file.in_use]:
@@ -56,8 +67,13 @@ def back_up(site: Site, output: Path, replace: bool, progress: Progress = silent
         paths = [*site.home.glob(SETTINGS), *sorted(whole)]
         sources = {str(path.relative_to(site.home)): path for path in paths}
         with atomic_writer(output, private=True) as stream:
-            _write(stream, copy, sources, head, progress)
-    return BackedUp(str(output), output.stat().st_size, head, left_out)
+            plain = stack.enter_context(TemporaryFile(dir=scratch)) if encrypt else stream
+            _write(plain, copy, sources, head, progress)
+            if encrypt:
+                progress("Encrypting", 0, None)
+                plain.seek(0)
+                encrypt(plain, stream)
+    return BackedUp(str(output), output.stat().st_size, bool(encrypt), head, left_out)
 
 
 def _check_output(site: Site, output: Path, replace: bool) -> None:
@@ -106,7 +122,7 @@ def _copy_database(site: Site, connection: Connection, folder: Path) -> Iterator
 
 
 def _write(
-    stream: BinaryIO, database: BinaryIO, sources: dict[str, Path], head: str, progress: Progress
+    stream: IO[bytes], database: BinaryIO, sources: dict[str, Path], head: str, progress: Progress
 ) -> None:
     with zipfile.ZipFile(stream, "w") as target:
         progress("Writing the backup", 0, len(sources))

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from agent.backup.archive import Backup, open_backup
+from agent.backup.encryption import Keys
 from agent.backup.integrity import stored_files
 from agent.backup.ledger import verify_log
 from agent.daemon.tokens import revoke
@@ -39,7 +40,12 @@ class Restored:
 
 
 def restore(
-    path: Path, home: Path, replace: bool, actor: str, progress: Progress = silent
+    path: Path,
+    home: Path,
+    replace: bool,
+    actor: str,
+    progress: Progress = silent,
+    keys: Keys | None = None,
 ) -> Restored:
     if not any((home / part).exists() for part in (DATABASE, "keys")):
         require_own_folder(home)
@@ -48,7 +54,12 @@ def restore(
             f"{home} already holds a site, or part of one.",
             "Give another --home, or --replace to set that site aside.",
         )
-    with open_backup(path) as backup, _unused(home), _staging(home) as staged:
+    scratch = next(filter(Path.exists, (home, *home.absolute().parents)))
+    with (
+        open_backup(path, keys or Keys(), scratch) as backup,
+        _unused(home),
+        _staging(home) as staged,
+    ):
         _unpack(backup, home, staged, progress)
         model, log_intact = _prove(staged)
         aside = _swap(staged, home)

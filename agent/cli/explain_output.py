@@ -23,13 +23,13 @@ def print_explanation(found: Explanation) -> None:
     if verdict.reliable is False:
         say("That score is unreliable: few of the vendor's files of that class score like it.")
     say()
-    say("Why, in points (log-odds; + is towards malicious):")
-    say(f"{found.start:+8.2f}  an average file of the training set")
+    past = found.margin - found.threshold_margin
+    say(f"That is {abs(past):.2f} points {'above' if past >= 0 else 'below'} the threshold.")
+    say("What weighs most, in points (+ is towards malicious):")
     for reason in found.reasons:
         say(f"{reason.contribution:+8.2f}  {reason.words}")
         _print_behind(reason.behind, 12)
     say(f"{found.rest:+8.2f}  all else")
-    say(f"{found.margin:+8.2f}  in all; malicious from {found.threshold_margin:+.2f}")
     groups = list(found.groups.items())[:_GROUPS]
     say("By kind: " + ", ".join(f"{name} {points:+.2f}" for name, points in groups))
     if not found.traced and any(is_hashed(reason.column) for reason in found.reasons):

@@ -1,6 +1,8 @@
 """Start a site from a kit."""
 
 import json
+import re
+from importlib.resources import files
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -20,6 +22,10 @@ from vendor_kit.monitoring.conformal import Conformal
 
 SET_ASIDE = "replaced-"  # begins the name of a folder with the site that a restore replaced
 _UNFINISHED = "unfinished.db"
+_SETTINGS_HEAD = """\
+# This site's settings, each at its default. To change one, remove the # before it. A relative path
+# starts at this folder. The daemon reads them at its start and on SIGHUP.
+"""
 
 
 def check_host(kit: Kit, settings: ScanSettings) -> None:
@@ -92,6 +98,23 @@ def create_site(home: Path, kit_path: Path, trusted: bytes, name: str | None, ac
     sync_directory(home)
 
 
+def commented_defaults(name: str | None) -> str:
+    """A new site's settings file: every setting, described and commented out.
+
+    Keys are written in full, as `scan.jobs`, so that any one line can be switched on by itself.
+    """
+    _, _, sample = files(__package__).joinpath(SETTINGS).read_text().partition("\n\n")
+    lines, section = [_SETTINGS_HEAD], ""
+    for line in sample.splitlines():
+        if heading := re.fullmatch(r"\[(.+)\]", line):
+            section = f"{heading[1]}."
+        elif line.startswith("name = ") and not section and name:
+            lines.append(f"name = {json.dumps(name, ensure_ascii=False)}")
+        else:
+            lines.append(re.sub(r"^(?:# )?(?=\w+ = )", f"#{section}", line))
+    return "\n".join([*lines, ""])
+
+
 def _lay_out(site: Site, name: str | None) -> None:
     site.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     site.home.chmod(0o700)
@@ -106,8 +129,6 @@ def _lay_out(site: Site, name: str | None) -> None:
     if site.epoch < 0:
         site.draw_secret()
     if not (site.home / SETTINGS).exists():
-        text = "# configs/site.toml describes every setting.\n"
-        text += f"name = {json.dumps(name, ensure_ascii=False)}\n" if name else ""
-        site.write(site.home / SETTINGS, text.encode())
+        site.write(site.home / SETTINGS, commented_defaults(name).encode())
     elif name and name != site.settings.name:
         raise InsituError(f"{site.home / SETTINGS} exists.", "Set the name there, not with --name.")

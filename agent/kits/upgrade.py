@@ -1,6 +1,7 @@
 """Give a site a newer kit, or a whole copy of one that it has."""
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,7 +20,23 @@ from vendor_kit.kit.manifest import Manifest
 
 
 @dataclass(frozen=True)
+class Upgrade:
+    """What a kit would change. It cannot be undone, since an older kit is refused."""
+
+    current_version: int
+    version: int
+    signer: str
+    new_signer: bool
+    has_rows: bool
+    ends_retraining: bool  # the current kit has rows, and this one has none
+    corrections: int  # that can be trained on now
+    unusable_corrections: int  # of those, with vectors that lack this kit's columns
+
+
+@dataclass(frozen=True)
 class Installed:
+    """What `install_kit` did."""
+
     outcome: Literal["upgraded", "repaired"]
     version: int
     signer: str
@@ -52,8 +69,30 @@ def refusal(current: KitEntry, offered: Manifest) -> InsituError | None:
     return None
 
 
-def install_kit(site: Site, path: Path, actor: str) -> Installed:
-    """Every refusal comes before the first write. The active model is left as it is."""
+def keep_retraining(upgrade: Upgrade) -> None:
+    """Refuse a kit that would end the site's retraining."""
+    if upgrade.ends_retraining:
+        raise InsituError(
+            f"Kit version {upgrade.version} has no rows, so this site could no longer retrain.",
+            "Ask the vendor for a kit with rows, or give --yes to install this one all the same.",
+        )
+
+
+def preview(site: Site, path: Path) -> Upgrade:
+    """Verify a newer kit, and say what installing it would change."""
+    with site.database.reading() as connection:
+        held = kits.installed(connection)
+    with _successor(site, path, held) as kit:
+        return _changes(site, held[-1], kit)
+
+
+def install_kit(
+    site: Site, path: Path, actor: str, confirm: Callable[[Upgrade], None] = keep_retraining
+) -> Installed:
+    """Install a newer kit, or repair a stored one. The active model is left as it is.
+
+    Every refusal comes before the first write. `confirm` may refuse too, by raising.
+    """
     with site.database.reading() as connection:
         held = kits.installed(connection)
     if (entry := _same_version(path, held)) and not _is_whole(site, entry):
@@ -61,22 +100,44 @@ def install_kit(site: Site, path: Path, actor: str) -> Installed:
             if kit.digest == entry.digest:
                 return _repair(site, entry, kit, actor)
     current = held[-1]
-    if error := refusal(current, _trusted_manifest(path, held)):
-        raise error
-    with open_kit(path, current.signer) as kit:
-        install.check_host(kit, site.settings.scan)
+    with _successor(site, path, held) as kit:
+        confirm(_changes(site, current, kit))
         conformal = install.base_conformal(kit)
         with retrain_lock(site):
-            # Again, since the file or the site may have changed meanwhile.
             with site.database.reading() as connection:
                 if kits.current(connection) != current:
                     raise InsituError("Another kit was installed meanwhile.", "Try again.")
-            if error := refusal(current, kit.manifest):
-                raise error
             install.store_kit(site, kit)
             with site.database.writing() as connection:
                 base = install.register_kit(site, connection, kit, conformal, actor)
         return _installed(site, "upgraded", kit, base.number, kit.signer != current.signer)
+
+
+@contextmanager
+def _successor(site: Site, path: Path, held: list[KitEntry]) -> Iterator[Kit]:
+    """The head is checked first, which is quick, and again in the kit that was read."""
+    if error := refusal(held[-1], _trusted_manifest(path, held)):
+        raise error
+    with open_kit(path, held[-1].signer) as kit:
+        if error := refusal(held[-1], kit.manifest):
+            raise error
+        install.check_host(kit, site.settings.scan)
+        yield kit
+
+
+def _changes(site: Site, current: KitEntry, kit: Kit) -> Upgrade:
+    columns = kit.manifest.recipe.columns
+    with site.database.reading() as connection:
+        return Upgrade(
+            current_version=current.version,
+            version=kit.manifest.version,
+            signer=fingerprint(kit.signer),
+            new_signer=kit.signer != current.signer,
+            has_rows=kit.has_rows,
+            ends_retraining=kits.has_rows(connection, current.id) and not kit.has_rows,
+            corrections=corrections.count_trainable(connection),
+            unusable_corrections=corrections.count_unusable(connection, columns),
+        )
 
 
 def _trusted_manifest(path: Path, held: list[KitEntry]) -> Manifest:

@@ -40,8 +40,8 @@ def _state(connection: Connection, model: ModelEntry, served: list[int]) -> str:
         return "not passed"
     if why_not_approvable(connection, model):
         return "outdated"
-    # Once a site's own model of a new kit serves, that kit's base is no longer waited for.
-    if model.is_base and models.entry(connection, served[0]).kit_id == model.kit_id:
+    # Once a site's own model of a new kit has served, that kit's base is no longer waited for.
+    if model.is_base and any(models.entry(connection, n).kit_id == model.kit_id for n in served):
         return "unused"
     return AWAITING
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from agent.reports import model_list
 from agent.reports.drift import drift_state
 from agent.retraining.attempts import is_running
+from agent.scanning.remote import find_daemon
 from agent.store import corrections, files, kits, retrains
 from agent.store.database import Connection
 from agent.store.retrains import RetrainState
@@ -28,9 +29,14 @@ class Status:
     kit_lineage: str
     kit_version: int
     scans_files: bool
+    can_retrain: bool  # not from a kit without rows
+    daemon_running: bool
+    daemon_problems: list[str]
     model: int
+    model_kit_version: int  # behind `kit_version` until a model of the new kit is approved
     threshold: float
     awaiting_approval: list[int]
+    base: int  # the current kit's
     files: int
     corrections: dict[str, int]  # by state
     trainable_corrections: int
@@ -45,8 +51,11 @@ class Status:
 
 
 def site_status(site: Site) -> Status:
+    """What `insitu status` shows."""
+    daemon = find_daemon(site.home)
     with site.database.reading() as connection:
         kit = kits.current(connection)
+        can_retrain = kits.has_rows(connection, kit.id)
         listed = model_list.summaries(connection)
         active = next(model for model in listed if model.state == "active")
         drift = drift_state(connection)
@@ -57,13 +66,20 @@ def site_status(site: Site) -> Status:
             kit_lineage=kit.lineage,
             kit_version=kit.version,
             scans_files=kit.extractor_version is not None,
+            can_retrain=can_retrain,
+            daemon_running=daemon is not None,
+            daemon_problems=daemon.problems if daemon else [],
             model=active.model,
+            model_kit_version=active.kit_version,
             threshold=active.threshold,
             awaiting_approval=[m.model for m in listed if m.state == model_list.AWAITING],
+            base=max(m.model for m in listed if m.kind == "base"),
             files=files.count(connection),
             corrections=corrections.count_by_state(connection),
-            trainable_corrections=corrections.count_trainable(connection),
-            new_corrections=corrections.count_trainable(connection, unmet_by=listed[-1].model),
+            trainable_corrections=corrections.count_trainable(connection) if can_retrain else 0,
+            new_corrections=corrections.count_trainable(connection, unmet_by=listed[-1].model)
+            if can_retrain
+            else 0,
             retracted_corrections=corrections.count_retracted(connection, active.model),
             holdout_uses=len(model_list.holdout_uses(connection, kit.id)),
             failures_in_a_row=failures,

@@ -36,7 +36,7 @@ def why_not_approvable(connection: Connection, model: ModelEntry) -> InsituError
     return None
 
 
-def approve(site: Site, number: int, actor: str) -> int:
+def approve(site: Site, number: int, actor: str, note: str = "") -> int:
     """Returns the model that was active before."""
     with site.database.writing() as connection:
         model = models.entry(connection, number)
@@ -45,11 +45,11 @@ def approve(site: Site, number: int, actor: str) -> int:
         models.load(site, model)  # a damaged file must not become the active model
         before = models.last_activation(connection)
         models.activate(connection, number, before.id, actor)
-        audit.append(connection, actor, "approve", model=number, digest=model.digest)
+        audit.append(connection, actor, "approve", model=number, digest=model.digest, note=note)
     return int(before.model)
 
 
-def reject(site: Site, number: int, actor: str) -> None:
+def reject(site: Site, number: int, actor: str, note: str = "") -> None:
     with site.database.writing() as connection:
         model = models.entry(connection, number)
         if number == models.active_number(connection):
@@ -59,10 +59,10 @@ def reject(site: Site, number: int, actor: str) -> None:
         if model.rejected:
             return
         models.reject(connection, number)
-        audit.append(connection, actor, "reject", model=number)
+        audit.append(connection, actor, "reject", model=number, note=note)
 
 
-def rollback(site: Site, actor: str) -> tuple[int, int]:
+def rollback(site: Site, actor: str, note: str = "") -> tuple[int, int]:
     """Undo the last approval still in force. Returns the models active before and after."""
     with site.database.writing() as connection:
         step = before = models.last_activation(connection)
@@ -74,5 +74,7 @@ def rollback(site: Site, actor: str) -> tuple[int, int]:
             step = models.activation(connection, step.returns_to)
         models.load(site, models.entry(connection, step.model))
         models.activate(connection, step.model, step.returns_to, actor)
-        audit.append(connection, actor, "rollback", model=step.model, replaced=before.model)
+        audit.append(
+            connection, actor, "rollback", model=step.model, replaced=before.model, note=note
+        )
     return before.model, step.model

@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
-from agent.store.schema import kits
+from agent.store.schema import kits, models
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,12 @@ def entry(connection: Connection, kit_id: int) -> KitEntry:
 def installed(connection: Connection) -> list[KitEntry]:
     """Oldest first."""
     return [KitEntry(*row) for row in connection.execute(select(kits).order_by(kits.c.id))]
+
+
+def has_rows(connection: Connection, kit_id: int) -> bool:
+    """Whether a site can retrain from this kit. Only rows give its models calibration scores."""
+    calibrated = exists().where(models.c.kit_id == kit_id, models.c.conformal.is_not(None))
+    return bool(connection.scalar(select(calibrated)))
 
 
 def add(connection: Connection, **columns: object) -> int:

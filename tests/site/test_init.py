@@ -1,13 +1,17 @@
 """`insitu init`."""
 
 import os
+import re
 import stat
+import tomllib
 from unittest import mock
 
 import pytest
 
+from agent.store.settings import SiteSettings
 from agent.store.site import Site
 from tests.site.conftest import Admin
+from tests.support import ROOT
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.kit_file import Kit
 
@@ -84,3 +88,15 @@ def test_an_unprintable_name_is_refused(new, init):
 def test_an_unknown_setting_is_an_error(admin):
     (admin.home / "site.toml").write_text("[retrain]\nthread = 1\n")
     assert "retrain.thread: unknown key" in admin.refused("status")
+
+
+def test_the_settings_file_describes_every_default(new, init):
+    new(*init, "--name", 'Plant "4"')
+    text = (new.home / "site.toml").read_text()
+    assert tomllib.loads(text) == {"name": 'Plant "4"'}
+    switched_on = tomllib.loads(re.sub(r"^#(?=\w)", "", text, flags=re.MULTILINE))
+    sample = tomllib.loads((ROOT / "configs/site.toml").read_text())
+    for section, values in sample.items():
+        assert section == "name" or values.items() <= switched_on[section].items()
+    assert SiteSettings.model_validate(switched_on).scan.jobs == 8
+    assert "Daemon       not running" in new("status").stdout

@@ -12,6 +12,7 @@ from vendor_kit.training.blend_names import Blend
 
 app = typer.Typer()
 Number = Annotated[int, typer.Argument(metavar="N", min=0, help="A model's number.")]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
 
 
 @app.command()
@@ -100,25 +101,29 @@ def _report_activation(before: int, after: int, as_json: bool) -> None:
 
 
 @app.command()
-def approve(number: Number, home: HomeOption = None, as_json: JsonOption = False) -> None:
+def approve(
+    number: Number, note: Note = "", home: HomeOption = None, as_json: JsonOption = False
+) -> None:
     """Make a candidate that passed the gate the active model."""
     with Site.open(site_home(home)) as site:
-        _report_activation(site.approve(number), number, as_json)
+        _report_activation(site.approve(number, note=note), number, as_json)
 
 
 @app.command()
-def reject(number: Number, home: HomeOption = None, as_json: JsonOption = False) -> None:
+def reject(
+    number: Number, note: Note = "", home: HomeOption = None, as_json: JsonOption = False
+) -> None:
     """Rule a candidate out for good."""
     with Site.open(site_home(home)) as site:
-        site.reject(number)
+        site.reject(number, note=note)
     print_json({"rejected": number}) if as_json else say(f"Model {number} is rejected.")
 
 
 @app.command()
-def rollback(home: HomeOption = None, as_json: JsonOption = False) -> None:
+def rollback(note: Note = "", home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Go back to the model that was active before the last approval."""
     with Site.open(site_home(home)) as site:
-        _report_activation(*site.rollback(), as_json)
+        _report_activation(*site.rollback(note=note), as_json)
 
 
 @app.command()

@@ -53,8 +53,18 @@ def review(
             say(f"Nothing scanned in the last {days} days needs a label.")
         elif output or only_list or not (sys.stdin.isatty() and sys.stdout.isatty()):
             print_table(
-                ("sha256", "verdict", "score", "why", "path"),
-                ((i.sha256, i.verdict, f"{i.score:.3f}", i.reason, i.path or "") for i in items),
+                ("sha256", "verdict", "score", "threshold", "why", "path"),
+                (
+                    (
+                        i.sha256,
+                        i.verdict,
+                        f"{i.score:.3f}",
+                        f"{i.threshold:.3f}",
+                        i.reason,
+                        i.path or "",
+                    )
+                    for i in items
+                ),
             )
         else:
             _ask(site, items)

@@ -1,13 +1,16 @@
 """init and status."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agent import Site
 from agent.cli.context import HomeOption, site_home
 from vendor_kit.cli.terminal import JsonOption, print_json, say
+
+if TYPE_CHECKING:
+    from agent.reports.status import Status
 
 app = typer.Typer()
 
@@ -37,12 +40,11 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     use = "" if now.scans_files else ", for vectors only"
     say(f"Kit          {now.kit_lineage}, version {now.kit_version}{use}")
     say(f"Model        {now.model} is active, with threshold {now.threshold:.6f}")
+    say(f"Daemon       {'running' if now.daemon_running else 'not running'}")
     say(f"Files        {now.files:,}")
     states = ", ".join(f"{count} {state}" for state, count in now.corrections.items()) or "none"
-    say(
-        f"Corrections  {states}; {now.trainable_corrections} can be trained on,"
-        f" {now.new_corrections} of them new"
-    )
+    usable = f"; {now.trainable_corrections} can be trained on, {now.new_corrections} of them new"
+    say(f"Corrections  {states}{usable if now.can_retrain else ''}")
     say(f"Drift        {'ALARM' if now.drift_alarm else now.drift}")
     if last := now.last_retrain:
         result = last.error or (f"model {last.model}" if last.model else "")
@@ -60,5 +62,24 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
             f"Scheduled retraining is paused: {now.failures_in_a_row} candidates in a row did not"
             " pass. It resumes when an `insitu retrain` passes."
         )
-    for number in now.awaiting_approval:
+    for problem in now.daemon_problems:
+        say(f"The daemon has a problem. {problem}")
+    _say_next_model(now)
+
+
+def _say_next_model(now: "Status") -> None:
+    candidates = [number for number in now.awaiting_approval if number != now.base]
+    for number in candidates:
         say(f"Model {number} awaits you: `insitu show {number}`, then approve or reject it.")
+    if not now.can_retrain:
+        say(
+            "This site cannot retrain, because its kit has no rows. Corrections set their own"
+            " files' verdicts, and no model learns from them."
+        )
+        if now.base in now.awaiting_approval:
+            say(f"The new kit's base has learnt none of them either: `insitu approve {now.base}`.")
+    elif now.model_kit_version != now.kit_version and not candidates:
+        say(
+            f"Model {now.model} is from the earlier kit. `insitu retrain` makes a candidate from"
+            " the new one, with your corrections."
+        )

@@ -35,6 +35,13 @@ def test_the_reasons_add_up_to_the_score_that_a_scan_gives(worked, files):
     assert sizes == sorted(sizes, reverse=True)
 
 
+def test_the_words_give_the_distance_from_the_threshold(worked, files):
+    found, printed = asked(worked, "explain", files[35]), cli(worked, "explain", files[35]).stdout
+    side = "above" if found["model_verdict"] == "malicious" else "below"
+    assert f"{abs(found['margin'] - found['threshold_margin']):.2f} points {side}" in printed
+    assert "average" not in printed
+
+
 def test_the_base_is_compared_column_by_column(worked, files):
     name = sha256(files[0])
     own, base = (asked(worked, "explain", name, "--model", n, "--top", 99) for n in (1, 0))

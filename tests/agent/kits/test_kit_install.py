@@ -1,3 +1,6 @@
+import os
+import subprocess
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -5,7 +8,7 @@ import pytest
 from agent.retraining.attempts import retrain_lock
 from agent.store.site import Site
 from tests.agent.sites import asked, cli, contents, flip_byte, logged, refusal, sql, verdicts
-from tests.support import invoke
+from tests.support import BIN, invoke
 from vendor_kit.kit.keys import fingerprint, generate_keys, read_vendor_key
 from vendor_kit.kit.kit_file import open_kit, write_kit
 
@@ -60,13 +63,18 @@ def test_an_upgrade_with_other_columns_and_a_rotated_key(worked, keys, files, sh
     assert verdicts(worked, files) == before
     assert logged(worked)[-1]["detail"]["signer"] == done["signer"]
 
+    assert "insitu retrain" in cli(worked, "status").stdout
     assert asked(worked, "retrain")["model"] == 3
     assert len(sql(worked, "SELECT * FROM model_rows WHERE model = 3")) == 30
     assert asked(worked, "status")["model"] == 1
-    cli(worked, "approve", 3)
+    cli(worked, "approve", 3, "--note", "change 41")
+    assert logged(worked)[-1]["detail"]["note"] == "change 41"
     explained = asked(worked, "explain", before[35]["sha256"])
     assert (explained["model"], explained["base"]["model"]) == (3, 2)
     cli(worked, "rollback")
+    # The new base knows none of the corrections, so nobody is urged to approve it.
+    assert asked(worked, "status")["awaiting_approval"] == []
+    assert "approve" not in cli(worked, "status").stdout
     assert verdicts(worked, files) == before
     assert asked(worked, "log", "verify")["intact"]
 
@@ -124,3 +132,41 @@ def test_a_damaged_kit_is_repaired_only_by_the_same_kit(worked, quick_kit, reiss
     assert asked(worked, "kit", "install", quick_kit)["outcome"] == "repaired"
     assert stored.read_bytes() == quick_kit.read_bytes()
     assert logged(worked)[-1]["action"] == "kit-repair"
+
+
+@pytest.fixture
+def without_rows(ember_home):
+    return ember_home.parent / "ember.kit"
+
+
+def test_a_kit_that_ends_retraining_needs_a_yes(worked, without_rows):
+    before = contents(worked)
+    assert asked(worked, "kit", "install", without_rows, "--dry-run")["ends_retraining"]
+    done = cli(worked, "kit", "install", without_rows, expect=2)
+    assert "RETRAINING ENDS" in done.stdout
+    assert "--yes" in done.stderr
+    assert contents(worked) == before
+
+    cli(worked, "kit", "install", without_rows, "--yes")
+    status, printed = asked(worked, "status"), cli(worked, "status").stdout
+    assert (status["can_retrain"], status["trainable_corrections"]) == (False, 0)
+    assert "cannot retrain" in printed
+    assert "can be trained on" not in printed
+
+
+@pytest.mark.parametrize(("answer", "retrains"), [(b"\n", True), (b"y\n", False)])
+def test_a_terminal_is_asked(worked, without_rows, answer, retrains):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, answer)
+    line = [BIN / "insitu", "--home", worked, "kit", "install", without_rows]
+    done = subprocess.run(line, stdin=terminal, capture_output=True, text=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "end retraining?" in done.stderr
+    assert asked(worked, "status")["can_retrain"] == retrains
+
+
+def test_init_says_that_a_site_cannot_retrain(without_rows, keys, tmp_path):
+    done = cli(tmp_path / "new", "init", "--kit", without_rows, "--trust", keys / "vendor.pub")
+    assert "cannot retrain" in done.stdout
+    assert "insitu retrain" not in done.stdout
