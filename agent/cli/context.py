@@ -32,12 +32,14 @@ def pass_on_home(given: Path | None) -> None:
 
 
 def site_home(given: Path | None) -> Path:
+    """The site's folder: the one given, the service's, or this user's own."""
     if given:
         return given
     return SERVICE_HOME if SERVICE_HOME.is_dir() else Path.home() / ".local/share/insitu"
 
 
 def open_site(given: Path | None) -> "Site":
+    """The site's store, for commands that the Python API does not cover."""
     from agent.store.site import Site
 
     return Site.open(site_home(given))

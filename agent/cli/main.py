@@ -9,8 +9,10 @@ app = application(commands, "Retrain a vendor's malware classifier on this site'
 
 @app.callback()
 def options(home: HomeOption = None, version: VersionOption = False) -> None:
+    """Take the options that stand before the command."""
     pass_on_home(home)
 
 
 def main() -> None:
+    """Run `insitu`."""
     run(app)

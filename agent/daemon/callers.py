@@ -15,18 +15,24 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 class Role(StrEnum):
+    """What a caller may see and do."""
+
     SCANNER = "scanner"  # verdicts only
     ANALYST = "analyst"  # also scores and corrections
 
 
 @dataclass(frozen=True)
 class Caller:
+    """A local user or the holder of a token. Without a role it is refused."""
+
     name: str
     role: Role | None
     is_owner: bool = False  # root or the daemon's user, who can read all that the daemon can
 
 
 class Groups:
+    """Gives local users their roles by the system groups that they are in."""
+
     def __init__(self, analysts: str, scanners: str) -> None:
         self._roles: dict[int, Role] = {}
         for name, role in ((scanners, Role.SCANNER), (analysts, Role.ANALYST)):

@@ -94,6 +94,7 @@ class Endpoints:
         self._close_unwanted()
 
     def close(self) -> None:
+        """Close every socket, and remove those that are files."""
         self._wanted = set()
         self._close_unwanted()
 

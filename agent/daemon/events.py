@@ -26,6 +26,8 @@ _MOST_MEMBERS = 20
 
 @dataclass(frozen=True)
 class Origin:
+    """By which route, and from whom, a file came."""
+
     channel: str  # clamd, api, watch or cli
     user: str | None = None
     event_id: str | None = None
@@ -37,6 +39,7 @@ def as_text(name: str) -> str:
 
 
 def ecs_event(verdict: Verdict, origin: Origin, seconds: float, observer: object) -> dict[str, Any]:
+    """One line of the verdict log."""
     path = verdict.path and as_text(verdict.path)
     event = {
         "id": origin.event_id,
@@ -96,6 +99,7 @@ class VerdictLog:
         self.fault: str | None = None
 
     def write(self, event: dict[str, Any]) -> bool:
+        """Append an event, and tell whether that worked. If not, `fault` says why."""
         line = orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
         with self._lock:
             try:
@@ -114,6 +118,7 @@ class VerdictLog:
             self._close()
 
     def recent_ids(self) -> set[str]:
+        """The IDs of the latest events, so that a restart logs no watched file twice."""
         if not self.path:
             return set()
         with self.path.open("rb") as stream:

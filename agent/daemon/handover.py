@@ -14,6 +14,7 @@ _FLUSH_SECONDS = 1
 
 
 def serve_handover(service: Service, client: Client) -> None:
+    """Answer one connection of `insitu scan` until it hangs up."""
     connection = client.connection
     caller = service.groups.caller(connection)
     origin = Origin("cli", caller.name if caller else None)

@@ -1,13 +1,15 @@
 """Run the API on the connections that a `Listener` accepts, so that its limits hold here too."""
 
 import asyncio
+import os
 import socket
 import ssl
 import threading
+from functools import partial
+from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn import Config
-from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
 from agent.daemon.listener import Client
@@ -53,19 +55,16 @@ def _clocked(app: ASGIApp) -> ASGIApp:
     return clocked
 
 
-class _Connection(H11Protocol):
-    """Uvicorn's public `Server` accepts connections itself, and never shows their sockets.
+class _WatchedSocket(socket.socket):
+    """Tells when the event loop has closed it."""
 
-    Callers' roles come from the socket's credentials, and slow clients are cut off through it.
-    """
+    def __init__(self, original: socket.socket) -> None:
+        super().__init__(fileno=os.dup(original.fileno()))
+        self.is_closed = asyncio.Event()
 
-    ended: threading.Event
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        # A client that hangs up keeps its place until its scan is over, or there is no bound.
-        waiting = asyncio.gather(*self.tasks, return_exceptions=True)
-        waiting.add_done_callback(lambda _: self.ended.set())
+    def close(self) -> None:
+        super().close()
+        self.is_closed.set()
 
 
 class HttpServer:
@@ -92,15 +91,24 @@ class HttpServer:
     def serve(self, client: Client) -> None:
         """Returns when the connection has ended."""
         groups = self._service.groups
-        is_local = client.connection.family == socket.AF_UNIX
         state = {"client": client, "caller_by": {groups: groups.caller(client.connection)}}
-        protocol = _Connection(self._config, ServerState(), state, self._loop)
-        protocol.ended = threading.Event()
-        adopting = self._loop.connect_accepted_socket(
-            lambda: protocol, client.connection.dup(), ssl=None if is_local else self.tls
-        )
-        asyncio.run_coroutine_threadsafe(adopting, self._loop).result()
-        protocol.ended.wait()
+        tls = None if client.connection.family == socket.AF_UNIX else self.tls
+        conversation = self._converse(_WatchedSocket(client.connection), state, tls)
+        asyncio.run_coroutine_threadsafe(conversation, self._loop).result()
+
+    async def _converse(
+        self, connection: _WatchedSocket, state: dict[str, Any], tls: ssl.SSLContext | None
+    ) -> None:
+        """Uvicorn's own `Server` would accept connections itself, and never show their sockets.
+
+        Callers' roles come from the socket's credentials, and slow clients are cut off through it.
+        """
+        requests = ServerState()
+        speak = partial(self._config.http_protocol_class, self._config, requests, state)
+        await self._loop.connect_accepted_socket(speak, connection, ssl=tls)
+        await connection.is_closed.wait()
+        # A client that hangs up keeps its place until its scan is over, or there is no bound.
+        await asyncio.gather(*requests.tasks, return_exceptions=True)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         state, groups = scope["state"], self._service.groups

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from agent.scanning.budget import SMALL_BYTES
+from agent.scanning.concurrency import SMALL_BYTES
 
 _SLOW_BYTES_PER_SECOND = 1024  # decides only who gives way under pressure
 _TICK_SECONDS = 0.1
@@ -46,17 +46,20 @@ class Client:
         self.pending_bytes += count
 
     def begin_work(self) -> None:
+        """Stop its clocks: its request is whole, and it waits for the daemon."""
         with self._lock:
             self.has_asked, self.pending_bytes = True, 0
             self._jobs += 1
 
     def end_work(self) -> None:
+        """Start its clocks afresh."""
         with self._lock:
             self._heard_at = self._paced_to = time.monotonic()
             self._jobs -= 1
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Keep its clocks stopped for the block."""
         self.begin_work()
         try:
             yield
@@ -78,6 +81,7 @@ class Client:
             self.shut(socket.SHUT_RD)
 
     def shut(self, how: int) -> None:
+        """Shut the connection down, which wakes a thread that waits on it."""
         self.cut_at = self.cut_at or time.monotonic()
         with suppress(OSError):
             self.connection.shutdown(how)

@@ -29,6 +29,8 @@ _GAUGES = {
 
 
 class Metrics:
+    """The daemon's counters and gauges, in a registry of their own."""
+
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self._registry = CollectorRegistry()
@@ -57,11 +59,14 @@ class Metrics:
                 self._verdicts.labels(channel, word)
 
     def verdict(self, channel: str, word: str, seconds: float) -> None:
+        """Count a verdict and its time."""
         self._verdicts.labels(channel, word).inc()
         self._seconds.labels(channel).observe(seconds)
 
     def refused(self, channel: str, reason: str) -> None:
+        """Count a client that was refused or cut off."""
         self._refused.labels(channel, reason).inc()
 
     def text(self) -> bytes:
+        """All metrics, in Prometheus's text format."""
         return generate_latest(self._registry)

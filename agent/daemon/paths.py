@@ -16,6 +16,8 @@ from vendor_kit.common.errors import InsituError
 
 @dataclass(frozen=True)
 class PathOptions:
+    """What the command line may say in place of site.toml."""
+
     clamd_socket: Path | None
     api_socket: Path | None
     watch: Sequence[Path]
@@ -24,6 +26,8 @@ class PathOptions:
 
 @dataclass(frozen=True)
 class DaemonPaths:
+    """The sockets, folders, log and certificate that the daemon uses."""
+
     clamd_socket: Path
     api_socket: Path
     roots: tuple[Path, ...]
@@ -33,6 +37,7 @@ class DaemonPaths:
 
 
 def daemon_paths(site: Site, options: PathOptions) -> DaemonPaths:
+    """Resolve them, and refuse settings that the daemon could not or should not follow."""
     home, settings = site.home, site.settings
 
     def chosen(option: Path | None, setting: str, variable: str, name: str) -> Path:
@@ -76,6 +81,7 @@ def _watchable(folders: Iterable[Path]) -> tuple[Path, ...]:
 
 
 def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
+    """A server's context from PEM files. Without `key`, the certificate's file holds it."""
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
         context.load_cert_chain(certificate, key, password=b"")

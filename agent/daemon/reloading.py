@@ -1,7 +1,6 @@
 """Apply site.toml to a running daemon: all of it or, if any of it is unusable, none."""
 
 import logging
-import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -14,7 +13,6 @@ from agent.daemon.events import VerdictLog
 from agent.daemon.http import HttpServer
 from agent.daemon.paths import PathOptions, daemon_paths
 from agent.daemon.schedule.cron import parse_cron
-from agent.daemon.schedule.retrainer import Retrainer
 from agent.daemon.service import Service
 from agent.daemon.watch.watcher import Watcher
 from agent.scanning.scanner import Scanner
@@ -60,11 +58,13 @@ class Scanners:
         return scanner
 
     def close_unused(self) -> None:
+        """Stop the parsers of each scanner that no request holds any longer."""
         for entry in [entry for entry in self._started if entry[0]() is None]:
             self._started.remove(entry)
             entry[1].close()
 
     def close(self) -> None:
+        """Stop all parsers, and record the scans that are still queued."""
         while self._started:
             self._started.pop()[1].close()
 
@@ -80,18 +80,6 @@ def require_file_scanning(service: Service) -> None:
     """Refuse to watch folders with a kit that is for vectors only."""
     with service.site.database.reading() as connection:
         service.scanner.file_classifier(connection)
-
-
-class ReloadingRetrainer(Retrainer):
-    """Takes up a changed schedule at its next tick, and leaves a running retrain alone."""
-
-    def tick(self) -> None:
-        if (settings := self._service.site.settings.schedule) != self._settings:
-            if settings.cron != self._settings.cron:  # its past times were never due
-                self._cron = parse_cron(settings.cron)
-                self._remember(self._memory.model_copy(update={"cron_served": time.time()}))
-            self._settings = settings
-        super().tick()
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from agent.daemon.endpoints import Endpoints
 from agent.daemon.events import VerdictLog
 from agent.daemon.http import HttpServer
 from agent.daemon.paths import PathOptions, daemon_paths
-from agent.daemon.reloading import Reloader, ReloadingRetrainer, Scanners, require_file_scanning
+from agent.daemon.reloading import Reloader, Scanners, require_file_scanning
 from agent.daemon.schedule.housekeeping import housekeeping
+from agent.daemon.schedule.retrainer import Retrainer
 from agent.daemon.service import Service
 from agent.daemon.systemd import Notifier
 from agent.daemon.watch.watcher import Watcher
@@ -36,7 +37,7 @@ def run_daemon(site: Site, pool: ExtractorPool, options: PathOptions, notifier: 
         scanners = stack.enter_context(closing(Scanners()))
         service = Service(site, scanners.start(site, pool), log)
         stack.callback(lambda: service.log.close())
-        retrainer = ReloadingRetrainer(service)
+        retrainer = Retrainer(service)
         if paths.watch:
             require_file_scanning(service)
         web = HttpServer(service, make_api(service), paths.tls)

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from agent.daemon.callers import Groups
 from agent.daemon.events import Origin, VerdictLog, ecs_event
 from agent.daemon.metrics import Metrics
-from agent.scanning.budget import ByteBudget
+from agent.scanning.concurrency import ByteBudget
 from agent.scanning.scanner import Scanner
 from agent.scanning.verdict import Verdict
 from agent.store.site import Site
@@ -76,6 +76,7 @@ class Service:
         return verdict
 
     def timed(self, scan: Callable[[], Verdict]) -> tuple[Verdict, float]:
+        """Run a scan, counted as in progress, and give its verdict and seconds."""
         started = time.perf_counter()
         with self._lock:
             self.scanning += 1
@@ -102,6 +103,7 @@ class Service:
             _log.error("%s", problem)
 
     def problems(self) -> list[str]:
+        """All that is wrong now, each with its remedy. Health lists these."""
         faults = (self.scanner.serving.fault, self.scanner.recorder.fault)
         with self._lock:
             return [*map(str, filter(None, faults)), *self._problems.values()]

@@ -18,6 +18,7 @@ _BACKLOG = 1024
 def unix_socket(
     site: Site, path: Path, mode: int, kind: socket.SocketKind = socket.SOCK_STREAM
 ) -> Iterator[socket.socket]:
+    """Listen on `path` for the block, in place of a dead daemon's socket if there is one."""
     with socket.socket(socket.AF_UNIX, kind) as listener:
         try:
             with short_address(path) as address:
@@ -53,6 +54,7 @@ def _clear(path: Path, address: str, kind: socket.SocketKind) -> None:
 
 
 def tcp_address(text: str) -> tuple[str, int]:
+    """The IP address and port in `HOST:PORT`. No name is looked up."""
     try:
         parts = urlsplit(f"//{text}")
         host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
@@ -67,10 +69,12 @@ def tcp_address(text: str) -> tuple[str, int]:
 
 
 def is_loopback(text: str) -> bool:
+    """Whether only this host can reach `HOST:PORT`."""
     return ip_address(tcp_address(text)[0]).is_loopback
 
 
 def tcp_socket(text: str) -> socket.socket:
+    """A socket that listens on `HOST:PORT`."""
     host, port = tcp_address(text)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -4,17 +4,19 @@ import tempfile
 from contextlib import suppress
 from typing import IO
 
-from agent.scanning.budget import SMALL_BYTES, ByteBudget
+from agent.scanning.concurrency import SMALL_BYTES, ByteBudget
 from agent.scanning.scanner import Scanner
 from agent.scanning.verdict import Verdict
 from vendor_kit.common.errors import InsituError
 
 
 class NoRoomError(InsituError):
-    pass
+    """The file cannot be held now. Another try may succeed."""
 
 
 class Spool:
+    """One arriving file. What it puts on disk counts against `disk`."""
+
     def __init__(self, disk: ByteBudget) -> None:
         self._disk = disk
         self._held = bytearray()
@@ -22,17 +24,20 @@ class Spool:
         self._spilled = 0
 
     def add(self, piece: bytes) -> None:
+        """Append the next piece, or raise `NoRoomError`."""
         self._held += piece
         if len(self._held) > SMALL_BYTES:
             self._spill()
 
     def scan(self, scanner: Scanner, name: str | None) -> Verdict:
+        """Judge all that has arrived."""
         if not self._file:
             return scanner.scan_bytes(bytes(self._held), name)
         self._spill()
         return scanner.scan_descriptor(self._file.fileno(), name)
 
     def close(self) -> None:
+        """Drop the file, and release its room."""
         if self._file:
             with suppress(OSError):
                 self._file.close()

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 
 class Notifier:
+    """Speaks the sd_notify protocol. `beat_seconds` is how often to feed the watchdog."""
+
     def __init__(self) -> None:
         # Removed, so that no child speaks for the daemon.
         address = os.environ.pop("NOTIFY_SOCKET", "")
@@ -14,6 +16,7 @@ class Notifier:
         self.beat_seconds = min(watchdog / 2, 1) if watchdog else 1
 
     def tell(self, *lines: str) -> None:
+        """Send lines such as `READY=1`. It neither waits nor fails."""
         if self._address:
             kind = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
             with suppress(OSError), socket.socket(socket.AF_UNIX, kind) as channel:

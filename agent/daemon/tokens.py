@@ -16,6 +16,8 @@ _LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class Token:
+    """What is known of an API token. Its secret is not kept."""
+
     name: str
     role: Role
     created: datetime
@@ -35,6 +37,7 @@ def _check(name: str) -> None:
 
 
 def create(database: Database, name: str, role: Role, actor: str) -> str:
+    """Make a token, and return its secret, which can never be shown again."""
     _check(name)
     secret = f"insitu_{secrets.token_urlsafe(32)}"
     with database.writing() as connection:
@@ -46,6 +49,7 @@ def create(database: Database, name: str, role: Role, actor: str) -> str:
 
 
 def revoke(database: Database, name: str, actor: str) -> None:
+    """End a token at once, also for a daemon that is running."""
     _check(name)
     with database.writing() as connection:
         if not tokens.revoke(connection, name):
@@ -54,6 +58,7 @@ def revoke(database: Database, name: str, actor: str) -> None:
 
 
 def listed(database: Database) -> list[Token]:
+    """Every token, also those revoked."""
     with database.reading() as connection:
         rows = tokens.every(connection)
     return [
@@ -63,6 +68,7 @@ def listed(database: Database) -> list[Token]:
 
 
 def holder(database: Database, secret: str) -> Caller | None:
+    """Whom a secret stands for, or None if it is unknown or revoked."""
     with database.reading() as connection:
         row = tokens.with_digest(connection, _digest(secret))
     return Caller(row.name, Role(row.role)) if row else None

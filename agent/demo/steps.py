@@ -27,6 +27,8 @@ _UNCORRECTED = tuple(_SAMPLES)[1:]
 
 @dataclass(frozen=True)
 class DemoResult:
+    """Where the demo left its site, and what its two models flagged."""
+
     home: Path
     model: int
     flagged_before: dict[str, Rate]  # by folder of samples
@@ -46,12 +48,15 @@ def unused_home(wanted: Path | None) -> Path:
 
 @dataclass(frozen=True)
 class Demo:
+    """The whole loop on synthetic files. `tell` is given each line of its account."""
+
     home: Path
     actor: str
     tell: Callable[[str], None]
     progress: Progress
 
     def run(self) -> DemoResult:
+        """Go from the vendor's keys to an approved model."""
         self.tell("Every file in this demo is synthetic and harmless, the 'malicious' ones too.")
         self.tell("The figures are measured as it runs, but say nothing about real malware.")
         self._start_site()

@@ -33,6 +33,7 @@ _SETTINGS = BuildSettings(
 
 
 def write_files(folder: Path, style: str, seeds: Iterable[int]) -> Path:
+    """Fill a new folder with a synthetic file for each seed."""
     folder.mkdir(parents=True)
     for seed in seeds:
         (folder / f"{style}-{seed}.exe").write_bytes(synthetic_pe(style, seed))

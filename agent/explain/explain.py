@@ -1,10 +1,8 @@
 """Why a model scores a file as it does."""
 
 import heapq
-import sys
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from types import ModuleType
 
 import numpy as np
 
@@ -89,20 +87,10 @@ class Explanation:
     similar: list[Similar]
 
 
-def _lightgbm() -> ModuleType:
-    """Loaded without scikit-learn, which is of no use here and would take a third of the time."""
-    hidden = sys.modules.setdefault("sklearn", None) is None  # type: ignore[arg-type]
-    try:
-        import lightgbm
-    finally:
-        if hidden:
-            del sys.modules["sklearn"]
-    return lightgbm
-
-
 def contributions(model: Model, vector: Vectors) -> tuple[float, Floats]:
     """The margin of an average row, and LightGBM's share for each column of what this one adds."""
-    lightgbm = _lightgbm()
+    import lightgbm
+
     deciding = model.forests[int(model.forest_margins(vector[None]).argmax())]
     shares = np.sum(
         [

@@ -25,6 +25,8 @@ _log = logging.getLogger("insitu")
 
 @dataclass(frozen=True)
 class Scored:
+    """A model's opinion of several rows, with one entry a row."""
+
     margins: Floats
     scores: Floats
     malicious: Flags
@@ -34,6 +36,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class Classifier:
+    """One of the site's models with its calibration: it turns vectors into verdicts."""
+
     number: int
     model: Model
     conformal: Conformal | None
@@ -90,6 +94,8 @@ class Classifier:
 
 
 class ServingModel:
+    """The active model or, while that cannot be loaded, the one before. `fault` says why."""
+
     def __init__(self, site: Site) -> None:
         self._site = site
         self._loading = threading.Lock()
@@ -101,6 +107,7 @@ class ServingModel:
             self.classifier = Classifier.load(site, connection, activation.model)
 
     def current(self, connection: Connection) -> Classifier:
+        """The model that answers now. It loads one that has just been approved."""
         activation = models.last_activation(connection)
         with self._loading:
             # Only forward: a thread with an older view of the database must not undo a change.

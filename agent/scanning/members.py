@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from agent.scanning.budget import ByteBudget
+from agent.scanning.concurrency import ByteBudget
 from agent.scanning.container_verdict import worth_keeping
 from agent.scanning.verdict import Verdict
 from agent.store import members

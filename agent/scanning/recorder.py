@@ -32,6 +32,7 @@ class Recorder:
         self.thread.start()
 
     def add(self, scan: ScanRecord) -> None:
+        """Queue a scan. It waits a moment only if the queue is full."""
         with self._changed:
             self._changed.wait_for(lambda: self._has_room() or self.fault, _RETRY_SECONDS)
             if not self._has_room():
@@ -44,6 +45,7 @@ class Recorder:
                 self._changed.notify_all()
 
     def unwritten(self, sha256: str) -> Extraction | None:
+        """What was extracted from a file whose record is still in the queue."""
         return self._unwritten.get(sha256)
 
     def flush(self, timeout: float | None = None) -> None:
@@ -55,6 +57,7 @@ class Recorder:
                 self._changed.wait_for(lambda: self._written >= goal or self.fault, timeout)
 
     def close(self, timeout: float | None = None) -> None:
+        """Write what is queued, and end the thread."""
         with self._changed:
             self._closed = True
             self._hurry.set()

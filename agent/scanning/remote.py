@@ -65,6 +65,7 @@ class DaemonClient:
         self.problems: list[str] = greeting["problems"]
 
     def scan_path(self, path: Path) -> Verdict:
+        """Open the file as this user, and let the daemon judge it."""
         name = str(path.absolute())
         try:
             with opened(path, os.close) as descriptor:
@@ -116,6 +117,7 @@ class DaemonClient:
 
 
 def find_daemon(home: Path) -> DaemonClient | None:
+    """A client of the site's daemon, or None if none of this release answers."""
     try:
         return DaemonClient(home)
     except OSError:

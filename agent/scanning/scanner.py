@@ -9,8 +9,8 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.scanning.budget import SMALL_BYTES, ByteBudget
 from agent.scanning.classifier import Classifier, ServingModel
+from agent.scanning.concurrency import SMALL_BYTES, ByteBudget
 from agent.scanning.container_verdict import Evidence, container_verdict
 from agent.scanning.lookup import recorded_evidence
 from agent.scanning.members import Members
@@ -74,10 +74,12 @@ class Scanner:
         return view
 
     def classifier(self) -> Classifier:
+        """The model that answers now."""
         with self._database.reading() as connection:
             return self.serving.current(connection)
 
     def file_classifier(self, connection: Connection) -> Classifier:
+        """The same, or an error if the kit cannot scan files."""
         classifier = self.serving.current(connection)
         if classifier.column_indices is None:
             raise InsituError(
@@ -94,6 +96,7 @@ class Scanner:
             return files.has_corrected_one_of(connection, at_least=size)
 
     def scan_path(self, path: Path, roots: tuple[Path, ...] | None = None) -> Verdict:
+        """Judge a file. With `roots`, one outside those folders is an error."""
         name = str(path.absolute())
         try:
             with opened(path, self._database.close_foreign, roots) as descriptor:
@@ -102,6 +105,7 @@ class Scanner:
             return self.unjudged(name, "error", fault.reason)
 
     def scan_descriptor(self, descriptor: int, path: str | None) -> Verdict:
+        """Judge an open file, without moving or closing its descriptor."""
         try:
             with unchanging(descriptor) as content:
                 small = content.size <= SMALL_BYTES
@@ -110,9 +114,11 @@ class Scanner:
             return self.unjudged(path, "error", fault.reason)
 
     def scan_bytes(self, data: bytes, path: str | None) -> Verdict:
+        """Judge a file that is in memory."""
         return self._scan(Content.of(data), path)
 
     def unjudged(self, path: str | None, word: Word, reason: str) -> Verdict:
+        """A verdict that has no score."""
         with self._database.reading() as connection:
             classifier = self.file_classifier(connection)
         return Verdict(

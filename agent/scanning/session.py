@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.scanning.ordered import in_order
+from agent.scanning.concurrency import in_order
 from agent.scanning.remote import find_daemon
 from agent.scanning.verdict import Verdict
 from vendor_kit.features.samples import walk

@@ -18,6 +18,8 @@ from vendor_kit.tables.write import TableWriter
 
 @dataclass(frozen=True)
 class ScoredTable:
+    """How many rows a model scored and flagged."""
+
     rows: int
     malicious: int
     model: int
@@ -27,6 +29,7 @@ class ScoredTable:
 def score_table(
     site: Site, source: Path, output: Path, number: int | None, record: bool, progress: Progress
 ) -> ScoredTable:
+    """Copy a table with the model's opinion added. With `record`, the rows count as scans."""
     with site.database.reading() as connection:
         classifier = Classifier.load(site, connection, number)
     rows = malicious = 0

@@ -5,6 +5,7 @@ from vendor_kit.features.pool import ExtractorPool, Limits
 
 
 def extractor_pool(settings: ScanSettings, jobs: int | None = None) -> ExtractorPool:
+    """Parsers under the site's limits. `jobs` overrides their number."""
     limits = Limits(
         max_file_bytes=settings.max_file_mib << 20,
         seconds=settings.seconds,

@@ -23,6 +23,7 @@ _REMEDIES: dict[type[OSError], str] = {
 
 
 def application(commands: ModuleType, summary: str) -> typer.Typer:
+    """A command with the subcommands of every module in the package `commands`."""
     app = typer.Typer(
         help=summary,
         no_args_is_help=True,
@@ -49,6 +50,7 @@ VersionOption = Annotated[
 
 
 def run(app: typer.Typer) -> None:
+    """Run a command. A failure prints its cause and remedy, and exits 2."""
     # By default OpenMP's idle threads spin so long that training crawls on a busy host.
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

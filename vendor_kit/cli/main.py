@@ -8,8 +8,9 @@ app = application(commands, "Build, sign and audit the kits that insitu sites re
 
 @app.callback()
 def options(version: VersionOption = False) -> None:
-    pass
+    """Take the options that stand before the command."""
 
 
 def main() -> None:
+    """Run `insitu-vendor`."""
     run(app)

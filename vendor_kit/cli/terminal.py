@@ -29,10 +29,12 @@ def printable(text: object) -> str:
 
 
 def say(line: object = "") -> None:
+    """Print a line of the result."""
     print(printable(line))
 
 
 def note(line: object) -> None:
+    """Print a remark on stderr, apart from the result."""
     print(printable(line), file=sys.stderr)
 
 

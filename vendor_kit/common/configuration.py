@@ -22,6 +22,7 @@ _Settings = TypeVar("_Settings", bound=Record)
 
 
 def read_settings(path: Path, kind: type[_Settings]) -> _Settings:
+    """The settings in a TOML file, or an error that names the line or key at fault."""
     try:
         text = read_small(path, MAX_SETTINGS_BYTES).decode("utf-8-sig")
         if _DEEP_KEY.search(text):

@@ -51,6 +51,7 @@ def _create(partial: Path, mode: int) -> tuple[int, bool]:
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Replace `path` with `content`, wholly or not at all."""
     with atomic_writer(path, private=private) as stream:
         stream.write(content)
 
@@ -100,6 +101,7 @@ def read_small(path: Path, most: int) -> bytes:
 
 
 def sync_directory(directory: Path) -> None:
+    """Make the names in a folder outlast a power cut."""
     descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)

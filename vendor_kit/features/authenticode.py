@@ -30,6 +30,7 @@ class _Signature:
 
 
 def describe_signatures(pe: pefile.PE, data: bytes) -> dict[str, float]:
+    """The raw record's `authenticode` group. Damage sets `parse_error`, and raises nothing."""
     signatures: list[_Signature] = []
     damaged = False
     try:

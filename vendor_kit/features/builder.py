@@ -16,6 +16,8 @@ _STUB = b"This program is synthetic and does nothing.\r\n$"
 
 @dataclass(frozen=True)
 class Section:
+    """One section of a synthetic file."""
+
     name: bytes
     content: bytes
     flags: int = READ_ONLY
@@ -76,6 +78,7 @@ class _Tables:
 
 
 def build_pe(spec: PeSpec) -> bytes:
+    """A harmless, well-formed PE file with the parts that `spec` names."""
     dos = _dos_header(spec.rich)
     header_size = _aligned(len(dos) + 264 + 40 * (len(spec.sections) + 1), _FILE_ALIGNMENT)
     address = entry = _aligned(header_size, spec.section_alignment)

@@ -24,6 +24,8 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class FileResult:
+    """What came of one path."""
+
     path: Path
     sha256: str = ""
     extraction: Extraction | None = None  # None: the file is not a Windows program

@@ -29,6 +29,7 @@ class ByteCounts:
         _count_bytes(self._bytes, _TERMS, self.histogram, self._checkpoints, self.byte_entropy)
 
     def entropy_between(self, start: int, stop: int) -> float:
+        """The entropy of a stretch of the file, as far as the file reaches."""
         stop = min(stop, len(self._bytes))
         if stop <= start:
             return 0.0

@@ -10,6 +10,8 @@ EXTRACTOR_VERSION = 1
 
 @dataclass(frozen=True)
 class StringPattern:
+    """A regular expression whose matching strings one column counts."""
+
     column: str
     raw_key: str
     pattern: str

@@ -21,6 +21,8 @@ _AMD64 = 0x8664
 
 @dataclass(frozen=True)
 class Directories:
+    """What the vector needs from the data directories."""
+
     imports: dict[str, list[str]]
     exports: list[str]
     has_relocations: bool

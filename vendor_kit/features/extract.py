@@ -9,6 +9,7 @@ __all__ = ["describe", "extract", "raw_record", "vectorize"]
 
 
 def extract(data: bytes) -> Extraction:
+    """The file's vector, or the reason why it has none."""
     found = parse_file(data)
     if found.error:
         return Extraction(None, error=found.error)

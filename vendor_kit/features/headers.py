@@ -1,6 +1,8 @@
-"""The parts of the raw record that come from the headers and the section table."""
+"""pefile's parse of the headers and the section table, and their parts of the raw record."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -29,9 +31,40 @@ _OPTIONAL = dict(zip(OPTIONAL_FIELDS, _OPTIONAL_SOURCES.split(), strict=True))
 SECURITY = DIRECTORIES.index("SECURITY")
 _SYMBOL_SIZE = 18
 _SECTION_PLACE = struct.Struct("<16xII16x")  # size, offset
+_list_flags = pefile.retrieve_flags
+_flags: dict[tuple[int, str], Any] = {}
+
+
+def _remembered_flags(table: dict[Any, Any], prefix: str) -> Any:
+    if (key := (id(table), prefix)) not in _flags:
+        _flags[key] = _list_flags(table, prefix)
+    return _flags[key]
+
+
+# pefile filters its constant tables of flags anew for every section, and watches each write to a
+# section's fields, which only matters to those who edit files.
+pefile.retrieve_flags = _remembered_flags
+pefile.SectionStructure.__setattr__ = object.__setattr__
+
+
+class _Parser(pefile.PE):  # type: ignore[misc]
+    def close(self) -> None:
+        """There is no file to close, and pefile would run a full garbage collection."""
+
+
+@contextmanager
+def parsed_headers(data: bytes) -> Iterator[pefile.PE]:
+    """The file with only its headers and section table parsed, valid inside the block."""
+    pe: Any = _Parser.__new__(_Parser)
+    try:
+        pe.__init__(data=data, fast_load=True)
+        yield pe
+    finally:
+        vars(pe).clear()  # its reference cycles would keep the file in memory
 
 
 def describe_header(pe: pefile.PE) -> dict[str, Any]:
+    """The raw record's `header` group."""
     coff, optional = vars(pe.FILE_HEADER), vars(pe.OPTIONAL_HEADER)
     return {
         "coff": {
@@ -55,6 +88,7 @@ def describe_header(pe: pefile.PE) -> dict[str, Any]:
 
 
 def describe_directories(pe: pefile.PE, has_relocations: bool) -> list[dict[str, Any]]:
+    """The raw record's `datadirectories` group."""
     return [
         {"has_relocs": int(has_relocations), "has_dynamic_relocs": int(pe.has_dynamic_relocs())},
         *(
@@ -65,6 +99,7 @@ def describe_directories(pe: pefile.PE, has_relocations: bool) -> list[dict[str,
 
 
 def describe_sections(pe: pefile.PE, counts: ByteCounts, file_size: int) -> dict[str, Any]:
+    """The raw record's `section` group."""
     overlay_start = pe.get_overlay_data_start_offset()
     overlay_size = 0 if overlay_start is None else file_size - overlay_start
     return {

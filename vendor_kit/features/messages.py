@@ -15,6 +15,8 @@ LONGEST_BODY = 64 << 20
 
 @dataclass(frozen=True)
 class Reply:
+    """A worker's answer to one request."""
+
     body: bytes  # a vector, a raw record in JSON, or the reason for a failure
     failed: bool = False
     cut: bool = False
@@ -22,10 +24,12 @@ class Reply:
 
 
 def failure(reason: str, *, last: bool) -> Reply:
+    """The reply that says why there is no answer."""
     return Reply(reason[:_LONGEST_REASON].encode(errors="replace"), failed=True, last=last)
 
 
 def send_reply(channel: socket.socket, reply: Reply) -> None:
+    """The worker's end of `receive_reply`."""
     heading = _REPLY.pack(reply.failed, reply.cut, reply.last, len(reply.body))
     send_parts(channel, heading, reply.body)
 
@@ -58,4 +62,5 @@ def _receive(channel: socket.socket, size: int, deadline: float) -> bytes:
 
 
 def over_memory(memory_bytes: int) -> str:
+    """The reason that a worker gives at its memory cap, and by which the pool knows it."""
     return f"Parsing went over the memory cap of {memory_bytes >> 20:,} MiB"

@@ -23,6 +23,8 @@ from vendor_kit.features.samples import too_large
 
 @dataclass(frozen=True)
 class Limits:
+    """What one file may cost a parser."""
+
     max_file_bytes: int = 256 << 20
     seconds: float = 30
     memory_bytes: int = 1 << 30  # beyond an idle worker's; the file itself counts

@@ -11,7 +11,7 @@ from vendor_kit.features.authenticode import describe_signatures
 from vendor_kit.features.byte_counts import ByteCounts, entropy
 from vendor_kit.features.columns import WARNINGS
 from vendor_kit.features.directories import read_directories
-from vendor_kit.features.parser import parsed_headers
+from vendor_kit.features.headers import parsed_headers
 from vendor_kit.features.strings import describe_strings
 
 RawRecord = dict[str, Any]
@@ -25,6 +25,8 @@ _BEGINNINGS = tuple(entry[:-3] for entry in reversed(_BY_LENGTH) if entry.endswi
 
 @dataclass(frozen=True)
 class ParsedFile:
+    """A raw record, whether the file is cut short, and why pefile refused it if it did."""
+
     record: RawRecord
     cut: bool
     error: str | None
@@ -36,6 +38,7 @@ def raw_record(data: bytes) -> RawRecord:
 
 
 def parse_file(data: bytes) -> ParsedFile:
+    """Parse any bytes. Only a lack of memory raises."""
     counts = ByteCounts(data)
     structure, cut, error = _unparsed(), False, None
     try:

@@ -14,6 +14,8 @@ class NotPE(Exception):  # noqa: N818
 
 
 class UnreadableSample(Exception):  # noqa: N818
+    """The file could not be read whole. `reason` is for the user."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
@@ -60,6 +62,7 @@ def _is_wanted(entry: os.DirEntry[str]) -> bool:
 
 
 def read_sample(path: Path, max_bytes: int) -> bytes:
+    """A whole PE file's bytes. Raises `NotPE` or `UnreadableSample`."""
     try:
         # Merely opening a device can act on it, so look first. An unlistable folder fails to open.
         if not stat.S_ISDIR(mode := path.stat().st_mode):
@@ -102,6 +105,7 @@ def unchanging(descriptor: int) -> Iterator[Content]:
 
 
 def too_large(size: int, max_bytes: int) -> str:
+    """The reason given for a file over the size limit."""
     return f"The file has {size:,} bytes, over the size limit of {max_bytes:,}"
 
 

@@ -33,6 +33,7 @@ _signature_values = itemgetter(*columns.SIGNATURE_FIELDS)
 
 
 def vectorize(record: Mapping[str, Any]) -> Vectors:
+    """The 2,568 values of a raw record. An empty group gives zeros."""
     values = np.zeros(len(columns.COLUMNS))
     for group, span, fill in _GROUPS:
         if len(facts := record[group]):

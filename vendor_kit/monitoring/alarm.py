@@ -26,6 +26,8 @@ _LEAST_SHIFT = 0.1
 
 
 class DriftState(StrEnum):
+    """`watch` follows one shifted week, and `alarm` two in a row."""
+
     LEARNING = "learning"
     STEADY = "steady"
     WATCH = "watch"
@@ -33,6 +35,8 @@ class DriftState(StrEnum):
 
 
 class Signal(StrEnum):
+    """A way in which a week can differ from the baseline."""
+
     MORE_UNRELIABLE = "more unreliable verdicts"
     MORE_FLAGGED = "more files flagged"
     FEWER_FLAGGED = "fewer files flagged"
@@ -50,6 +54,8 @@ class Verdicts:
 
 
 class Week(Record):
+    """One week's verdicts, and the state after it."""
+
     start: date  # a Monday
     files: int
     unreliable: float | None
@@ -62,6 +68,7 @@ class Week(Record):
 
     @property
     def standing(self) -> str:
+        """What to call this week in a listing."""
         if self.baseline:
             return "baseline"
         if not (self.finished or self.signals):
@@ -70,12 +77,16 @@ class Week(Record):
 
 
 class Baseline(Record):
+    """A model's first weeks at the site, pooled."""
+
     files: int
     unreliable: float | None
     flagged: float
 
 
 class Drift(Record):
+    """All that `insitu drift` says of one model."""
+
     model: int
     state: DriftState
     alarm: bool
@@ -188,7 +199,10 @@ def _well_above(high: float, low: float) -> bool:
 
 
 def _shift(week: _Window, other: _Window) -> float:
-    """Kolmogorov and Smirnov's distance. The gap is widest just at or before a week's score."""
+    """Kolmogorov and Smirnov's distance. The gap is widest just at or before a week's score.
+
+    A test holds it equal to SciPy's, whose import alone would double the time of `insitu status`.
+    """
     return max(
         float(
             np.abs(

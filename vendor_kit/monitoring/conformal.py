@@ -63,6 +63,7 @@ class Conformal:
         return replace(uncut, cutoffs=search_cutoffs(credibility, margins >= threshold, labels))
 
     def assess(self, margins: Floats) -> Reliability:
+        """How far the verdict of each raw margin can be trusted."""
         benign_below = np.searchsorted(self.benign, margins, "left")
         p_benign = (len(self.benign) - benign_below) / len(self.benign)
         p_malicious = np.searchsorted(self.malicious, margins, "right") / len(self.malicious)
@@ -75,12 +76,14 @@ class Conformal:
         )
 
     def to_bytes(self) -> bytes:
+        """The form that is stored with a model."""
         sizes = len(self.benign), len(self.malicious)
         header = _HEADER.pack(_MAGIC, _VERSION, self.threshold, *self.cutoffs, *sizes)
         return header + np.concatenate([self.benign, self.malicious]).astype("<f8").tobytes()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
+        """The reverse of `to_bytes`. Damage and unknown versions are errors."""
         if len(content) < _HEADER.size or not content.startswith(_MAGIC):
             raise _damaged()
         _, version, threshold, low, high, benign, malicious = _HEADER.unpack_from(content)

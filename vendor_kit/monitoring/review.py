@@ -25,6 +25,8 @@ _BLOCK_ROWS = 4096
 
 @dataclass(frozen=True)
 class Pick:
+    """A file to label, and why."""
+
     row: int
     cluster_size: int  # itself and its near-duplicates
     similar: int  # other doubtful files that resemble it more than any other pick or correction

@@ -28,6 +28,7 @@ class FileType:
 
     @property
     def archive(self) -> HubFile:
+        """The published archive with this type's test weeks."""
         return HubFile("joyce8/EMBER2024", "dataset", f"{self.name}_test.zip", self.megabytes)
 
 

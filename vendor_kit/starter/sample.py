@@ -14,8 +14,7 @@ from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.starter.published import FIRST_TEST_DAY
 from vendor_kit.starter.weeks import WeekFile, training_weeks
 from vendor_kit.tables.ember2024 import numbered_lines, parse_line
-from vendor_kit.tables.table import UNLABELLED
-from vendor_kit.tables.vector_rows import as_table
+from vendor_kit.tables.table import UNLABELLED, as_table
 from vendor_kit.tables.write import TableWriter
 
 _SHA256 = re.compile(rb'"sha256"\s*:\s*"([0-9a-fA-F]{64})"')

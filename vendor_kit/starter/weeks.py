@@ -30,6 +30,7 @@ class WeekFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        """Its JSON Lines, straight from the archive if it is in one."""
         if self.member is None:
             with self.path.open("rb", 0) as stream:
                 yield buffered(stream)

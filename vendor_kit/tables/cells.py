@@ -36,6 +36,7 @@ class CellReader:
     day_first: bool | None = None
 
     def fault(self, block: Block, row: int, column: str, what: str, remedy: str) -> InsituError:
+        """An error that names the cell's file, row and column."""
         place = f"{self.name}, row {block.numbers[row]}, column {shown(column)}"
         return InsituError(f"{place}: {what}.", remedy)
 
@@ -71,12 +72,15 @@ class CellReader:
         return values[indices]
 
     def texts(self, cells: pa.Array, column: str) -> Texts:
+        """A column as text, with one spelling for each family's name."""
         texts, indices = self.distinct(cells, column)
         if column == "family":
             texts = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
         return np.array(texts, object)[indices]
 
     def labels(self, block: Block, cells: pa.Array, required: bool) -> Labels:
+        """A column of label words, as numbers."""
+
         def read(word: str) -> int:
             label = label_of(_TRUTH.get(word.lower(), word))
             if label is None and required:
@@ -87,6 +91,8 @@ class CellReader:
         return self.each(block, cells, "label", read, remedy).astype(np.int8)
 
     def digests(self, block: Block, cells: pa.Array) -> Texts:
+        """A column of SHA-256 hashes, in lower case."""
+
         def read(text: str) -> str:
             if not _SHA256.fullmatch(digest := text.strip().lower()):
                 raise ValueError("is not a SHA-256")
@@ -95,6 +101,7 @@ class CellReader:
         return self.each(block, cells, "sha256", read, "Write 64 hex digits, or leave it empty.")
 
     def dates(self, block: Block, cells: pa.Array) -> NDArray[np.datetime64]:
+        """A column of dates, whether stored as dates or as text."""
         if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
             dates: NDArray[np.datetime64] = cells.to_numpy(zero_copy_only=False)
             return dates.astype("datetime64[s]")
@@ -108,6 +115,7 @@ class CellReader:
         return self.each(block, cells, "seen", read, remedy).astype(np.int64).view("datetime64[s]")
 
     def vectors(self, block: Block, cells: Sequence[pa.Array], columns: Sequence[str]) -> Vectors:
+        """The feature columns, as float32 rows."""
         kinds = {column.type for column in cells}
         if len(kinds) > 1 or not _is_plain(kinds.pop()) or any(c.null_count for c in cells):
             cells = [self.numbers(block, *pair) for pair in zip(cells, columns, strict=True)]

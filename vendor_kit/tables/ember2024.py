@@ -16,8 +16,7 @@ import numpy as np
 import orjson
 
 from vendor_kit.common.errors import InsituError
-from vendor_kit.tables.table import UNLABELLED, Table
-from vendor_kit.tables.vector_rows import VectorRow, as_table
+from vendor_kit.tables.table import UNLABELLED, Table, VectorRow, as_table
 
 _PE_TYPES = ("win32", "win64", "dot_net")
 _SHA256 = re.compile("[0-9a-f]{64}")

@@ -13,8 +13,7 @@ from vendor_kit.common.progress import Progress, silent
 from vendor_kit.features.bulk import FileResult, Results
 from vendor_kit.features.samples import walk
 from vendor_kit.tables.ember2024 import is_ember2024, is_other_content, read_ember2024
-from vendor_kit.tables.table import UNLABELLED, Table
-from vendor_kit.tables.vector_rows import VectorRow, as_table
+from vendor_kit.tables.table import UNLABELLED, Table, VectorRow, as_table
 from vendor_kit.tables.write import TableWriter
 
 Extractor = Callable[[Iterable[Path]], Results]

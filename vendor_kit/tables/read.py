@@ -94,6 +94,7 @@ def read_batches(
 def read_table(
     paths: Iterable[Path], *, labelled: bool = True, columns: Sequence[str] | None = None
 ) -> Table:
+    """All rows of these tables, in memory at once."""
     vectors = np.empty((0, 0), np.float32)
     parts = []
     for batch in read_batches(paths, labelled=labelled, columns=columns):
@@ -126,6 +127,7 @@ def select_columns(table: Table, columns: Sequence[str]) -> Vectors:
 
 
 def feature_names(header: Iterable[str]) -> list[str]:
+    """The columns of a header that hold features."""
     keys = map(column_key, header)
     return [
         key for key in keys if key not in DESCRIPTIVE + RESERVED and not _UNNAMED.fullmatch(key)

@@ -45,9 +45,11 @@ class Sheet:
     rest: Iterator[Row]
 
     def rows_from(self, position: int) -> Iterator[Row]:
+        """The rows from this place in the head to the end of the file."""
         return chain(self.head[position:], self.rest)
 
     def cells(self, row: Row) -> list[str]:
+        """A row's cells, without quotes or surrounding space."""
         number, text = row
         if '"' not in text:
             return [cell.strip() for cell in text.split(self.separator)]
@@ -104,6 +106,7 @@ def open_text(path: Path) -> TextIO:
 
 
 def lines_of(stream: TextIO, name: str) -> Iterator[str]:
+    """The stream's lines. One that is too long is refused before it fills memory."""
     while line := stream.readline(MAX_LINE):
         if len(line) == MAX_LINE:
             raise InsituError(

@@ -44,20 +44,24 @@ class TableSource:
 
 
 def column_key(name: str) -> str:
+    """The spelling by which column names are compared."""
     return name.strip().lower()
 
 
 def batch_rows(width: int) -> int:
+    """How many rows of this width to read at a time."""
     return min(MAX_BATCH_ROWS, max(1, BATCH_CELLS // max(1, width)))
 
 
 def is_parquet(path: Path) -> bool:
+    """Whether it begins as a Parquet file, whatever its name."""
     with path.open("rb") as stream:
         return stream.read(4) == b"PAR1"
 
 
 @contextmanager
 def open_source(path: Path) -> Iterator[TableSource]:
+    """Open a table in whichever format its content has."""
     require_regular(path)
     try:
         if is_parquet(path):
@@ -138,6 +142,7 @@ def _is_header(keys: list[str]) -> bool:
 
 
 def sheet_source(sheet: Sheet) -> TableSource:
+    """Find a text table's header, and read what follows it in blocks."""
     position = _header_position(sheet)
     header = tuple(map(from_text, sheet.cells(sheet.head[position])))
     if len(header) > MAX_COLUMNS:

@@ -32,6 +32,7 @@ _REMEDY = "Save the rows that you need as CSV."
 
 
 def is_workbook(path: Path) -> bool:
+    """Whether it is an Excel workbook, whatever its name."""
     with path.open("rb") as stream:
         if stream.read(4) != b"PK\x03\x04":
             return False

@@ -19,8 +19,8 @@ from agent.daemon.events import Origin
 from agent.daemon.listener import Client
 from agent.daemon.service import Service
 from agent.daemon.spool import NoRoomError, Spool
+from agent.scanning.concurrency import in_order
 from agent.scanning.opening import OUT_OF_BOUNDS, is_within
-from agent.scanning.ordered import in_order
 from agent.scanning.verdict import Verdict
 from agent.store import audit
 from vendor_kit.common.errors import InsituError
@@ -48,6 +48,7 @@ def _spelled_out(text: str) -> str:
 
 
 def error_text(reason: str) -> bytes:
+    """A reason as one line that ends in ERROR."""
     # Clients take all before the last colon for the file's name.
     words = _spelled_out(" ".join(reason.replace(":", ",").split()).rstrip("."))
     return f"{words}. ERROR".encode(errors="backslashreplace")
@@ -66,12 +67,14 @@ def found_name(verdict: Verdict) -> str | None:
 
 
 def result_text(verdict: Verdict) -> bytes:
+    """What follows the file's name in a reply."""
     if name := found_name(verdict):
         return f"{name} FOUND".encode()
     return error_text(verdict.reason or "") if verdict.verdict == "error" else b"OK"
 
 
 def serve_clamd(service: Service, roots: tuple[Path, ...], client: Client) -> None:
+    """Answer one clamd connection. Path commands reach only into `roots`."""
     caller = service.groups.caller(client.connection)
     origin = Origin("clamd", caller.name if caller else None)
     unconfined = not roots and caller is not None and caller.is_owner

@@ -24,6 +24,8 @@ class ProtocolError(Exception):
 
 @dataclass(frozen=True)
 class Command:
+    """A client's command. `prefixed` tells that it began with `z` or `n`."""
+
     word: bytes
     argument: bytes
     prefixed: bool
@@ -41,10 +43,12 @@ class Wire:
         self.terminator = b"\n"
 
     def close(self) -> None:
+        """Close the descriptors that were sent and never used."""
         while self._descriptors:
             self._close(self._descriptors.pop())
 
     def send(self, line: bytes) -> None:
+        """Send one reply, ended as the client's command was."""
         with self._sending:
             self.client.connection.sendall(line + self.terminator)
 

@@ -13,6 +13,8 @@ _DAY = 86400
 
 @dataclass(frozen=True)
 class ScheduleFacts:
+    """What the schedule needs to know of the site."""
+
     inputs: str  # a digest of the kit and of the corrections that can be trained on
     has_news: bool  # the latest candidate was made from other inputs, or there is none
     new_corrections: int
@@ -42,6 +44,7 @@ def reason(
 
 
 def read_facts(connection: Connection) -> ScheduleFacts:
+    """Gather them. This reads every trainable correction."""
     latest = models.entries(connection)[-1]
     digest = hashlib.sha256(b"%d" % latest.kit_id)
     for row in corrections.trainable(connection):

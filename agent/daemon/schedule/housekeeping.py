@@ -81,6 +81,7 @@ class _Jobs:
 
 @contextmanager
 def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
+    """Run the jobs in the background for the block. One that fails shows in health."""
     due: dict[str, float] = {}
 
     def run(name: str, job: Callable[[], str | None], seconds: float) -> None:

@@ -14,6 +14,7 @@ _NICENESS = 10  # a tenth of a busy core; at 19 it would hardly end on a host th
 
 
 def main(home: Path, actor: str) -> int:
+    """Retrain, and return the exit code. `BUSY` means that another retrain is running."""
     os.nice(_NICENESS)  # before any thread starts, since each has a priority of its own
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

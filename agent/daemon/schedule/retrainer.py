@@ -59,6 +59,12 @@ class Retrainer:
         service.metrics.gauges["retrain_running"].set_function(lambda: self._child is not None)
 
     def tick(self) -> None:
+        """See how a retrain has ended, take up a changed schedule, and start one that is due."""
+        if (settings := self._service.site.settings.schedule) != self._settings:
+            if settings.cron != self._settings.cron:  # its past times were never due
+                self._cron = parse_cron(settings.cron)
+                self._remember(self._memory.model_copy(update={"cron_served": time.time()}))
+            self._settings = settings
         if self._child and self._child.poll() is None:
             return
         if self._child:
@@ -69,6 +75,7 @@ class Retrainer:
             self._start(reason)
 
     def stop(self) -> None:
+        """End a retrain that is still running."""
         if child := self._child:
             child.terminate()
             with suppress(subprocess.TimeoutExpired):

@@ -50,5 +50,6 @@ class FolderEvents:
         return files | arrived, overflowed
 
     def close(self) -> None:
+        """Release the kernel's watches."""
         if self._inotify:
             self._inotify.close()

@@ -22,7 +22,7 @@ from agent.daemon.events import Origin
 from agent.daemon.paths import how_to_grant
 from agent.daemon.service import Service
 from agent.daemon.watch.folder_events import FolderEvents
-from agent.scanning.ordered import in_order
+from agent.scanning.concurrency import in_order
 from agent.scanning.verdict import Verdict
 from agent.store import watch_marks
 from agent.store.database import StorageError
@@ -60,6 +60,8 @@ def _stamp(path: Path) -> str | None:
 
 
 class Watcher:
+    """A thread that gives each file in the watched folders a verdict once it is whole."""
+
     def __init__(self, service: Service, folders: tuple[Path, ...]) -> None:
         self._service = service
         self._database = service.site.database

@@ -12,10 +12,10 @@ from zoneinfo import ZoneInfo
 import psutil
 import pytest
 
-from agent.daemon.reloading import ReloadingRetrainer
 from agent.daemon.schedule import retrain_process, retrainer
 from agent.daemon.schedule.cron import parse_cron
 from agent.daemon.schedule.housekeeping import housekeeping
+from agent.daemon.schedule.retrainer import Retrainer
 from agent.retraining import promotion
 from agent.store import schema
 from agent.store.settings import site_settings
@@ -96,7 +96,7 @@ class Bench:
 
     def start(self, **schedule):
         self.service = self._make_service(schedule=NO_SCHEDULE | schedule)
-        self.retrainer = ReloadingRetrainer(self.service)
+        self.retrainer = Retrainer(self.service)
 
     def correct(self, number):
         scanner, seeds = self.service.scanner, itertools.islice(self._seeds, number)

@@ -19,17 +19,21 @@ _WIDEST_SPREAD = 128 << 20
 
 @dataclass(frozen=True)
 class Imports:
+    """Each library's functions, with pefile's count of entries and its warnings."""
+
     libraries: dict[str, list[str]]
     thunks_read: int
     warnings: list[str]
 
 
 def ordinal_import(library: str, ordinal: int) -> str:
+    """The name of a function that is imported by its number."""
     name = ordlookup.ordLookup(library.encode(), ordinal)
     return name.decode() if name else f"{library}:ordinal{ordinal}"
 
 
 def read_imports(image: Image, address: int, is_64_bit: bool) -> Imports:
+    """The import table at `address`."""
     libraries, every_function, thunks_read = {}, [], 0
     width = 8 if is_64_bit else 4
     by_ordinal = 1 << 8 * width - 1
