@@ -104,7 +104,8 @@ class HttpServer:
         Callers' roles come from the socket's credentials, and slow clients are cut off through it.
         """
         requests = ServerState()
-        speak = partial(self._config.http_protocol_class, self._config, requests, state)
+        protocol: Any = self._config.http_protocol_class
+        speak = partial(protocol, self._config, requests, state)
         await self._loop.connect_accepted_socket(speak, connection, ssl=tls)
         await connection.is_closed.wait()
         # A client that hangs up keeps its place until its scan is over, or there is no bound.

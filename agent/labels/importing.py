@@ -128,7 +128,8 @@ def _remember(connection: Connection, gathered: _Gathered) -> None:
     now = time.time()
     for sample in gathered.samples:
         if sample.extraction:
-            files.add(connection, sample.digests, sample.size, sample.extraction, now)
+            new = files.NewFile(sample.digests, sample.size, sample.extraction)
+            files.add(connection, [(new, now)])
             files.touch(connection, sample.digests.sha256, sample.path, now)
     while gathered.tables:
         files.add_table(connection, gathered.tables.pop(0), now)

@@ -19,7 +19,8 @@ from agent.scanning.recorder import Recorder
 from agent.scanning.verdict import NOT_A_PROGRAM, Verdict, Word, final
 from agent.store import corrections, files, members
 from agent.store.database import Connection
-from agent.store.scans import ContainerContents, NewFile, ScanRecord
+from agent.store.files import NewFile
+from agent.store.scans import ContainerContents, ScanRecord
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.causes import Cause
@@ -146,9 +147,9 @@ class Scanner:
         # Asked before the database, since it leaves the recorder only once it is there.
         unwritten = self.recorder.unwritten(sha256)
         with self._database.reading() as connection:
-            classifier = self.file_classifier(connection)
-            known = files.remembered(connection, sha256, self._parsing_terms)
-            labels = corrections.standing_labels(connection, sha256)
+            if known := files.remembered(connection, sha256, self._parsing_terms):
+                classifier = self.file_classifier(connection)
+                labels = corrections.standing_labels(connection, sha256)
         is_plain = bool(known and known[2]) or (
             search and not may_hold_files(Content.of(data), True)
         )
@@ -159,7 +160,7 @@ class Scanner:
             extraction = replace(unwritten, seconds=0) if unwritten else self._pool.extract(data)
             digests = files.Digests.of(data, sha256)
             new = NewFile(digests, len(data), extraction, self._parsing_terms, is_plain)
-            with self._database.reading() as connection:  # parsing may have taken long
+            with self._database.reading() as connection:  # only now: parsing may take long
                 classifier = self.file_classifier(connection)
                 labels = files.labels_for(connection, digests)
         verdict, margin = classifier.of_extraction(sha256, extraction)

@@ -171,9 +171,10 @@ def standing_labels(connection: Connection, sha256: str) -> set[int]:
     return set(connection.scalars(_LABELS, {"sha256": sha256}))
 
 
-def bind_waiting(connection: Connection, sha256: str, weaker: Sequence[str]) -> None:
-    connection.execute(_BIND, {"file": sha256, "sha1": weaker[0], "md5": weaker[1]})
-    connection.execute(_MARK_ONE, {"file": sha256})
+def bind_waiting(connection: Connection, hashes: Sequence[tuple[str, str, str]]) -> None:
+    """Tie the corrections that wait for a SHA-1 or MD5 to these (SHA-256, SHA-1, MD5) files."""
+    connection.execute(_BIND, [{"file": a, "sha1": b, "md5": c} for a, b, c in hashes])
+    connection.execute(_MARK_ONE, [{"file": sha256} for sha256, _, _ in hashes])
 
 
 def was_ever_corrected(connection: Connection, sha256: str | None, digest: str) -> bool:

@@ -49,6 +49,10 @@ _LABELS = select(correction_rows.c.label).where(
 )
 _TOUCH = files.update().where(files.c.sha256 == bindparam("key")).returning(files.c.id)
 _ADD = files.insert()
+_BLANK: dict[str, object] = dict.fromkeys(
+    ("vector_id", "cause", "reason", "parsed_under", "is_plain")
+)
+_BLANK["cut"] = False
 _BY_HASH_LENGTH = {
     length: select(files).where(files.c[kind] == bindparam("digest"))
     for length, kind in ((32, "md5"), (40, "sha1"), (64, "sha256"))
@@ -75,6 +79,17 @@ class Digests:
             for each in hashes:
                 each.update(piece)
         return cls(*(each.hexdigest() for each in hashes))
+
+
+@dataclass(frozen=True)
+class NewFile:
+    """A file to put on record."""
+
+    digests: Digests
+    size: int
+    extraction: Extraction
+    terms: str | None = None  # the extractor and the limits under which `extraction` was made
+    is_plain: bool = False  # it embeds no archive
 
 
 def extracted(connection: Connection, sha256: str) -> Extraction | None:
@@ -118,30 +133,50 @@ def has_corrected_one_of(connection: Connection, at_least: int) -> bool:
     return bool(connection.scalar(select(exists().where(files.c.size >= at_least, corrected))))
 
 
-def add(
-    connection: Connection,
-    digests: Digests,
-    size: int,
-    extraction: Extraction,
-    now: float,
-    terms: str | None = None,
-    is_plain: bool = False,
-) -> None:
-    """`terms` names the extractor and the limits under which `extraction` was made."""
-    if known := extracted(connection, digests.sha256):
-        if extraction.vector is not None and extraction.cut != known.cut:
-            connection.execute(_TOUCH, {"key": digests.sha256, "cut": extraction.cut}).all()
+def add(connection: Connection, batch: Sequence[tuple[NewFile, float]]) -> None:
+    """Put files on record, each with the time when it came. A vector already held stays."""
+    if not batch:
         return
-    facts: dict[str, object] = {"sha1": digests.sha1, "md5": digests.md5, "size": size}
-    if extraction.vector is not None:
-        facts["vector_id"] = vectors.add_extracted(connection, extraction.vector)
-    if extraction.vector is not None or extraction.error:
-        facts |= {"cut": extraction.cut, "cause": extraction.cause, "reason": extraction.error}
-        facts |= {"parsed_under": terms if extraction.cause else None, "is_plain": is_plain}
-    if not connection.execute(_TOUCH, {"key": digests.sha256, **facts}).all():
-        new = {"sha256": digests.sha256, "cut": False, "first_seen": now, "last_seen": now}
-        connection.execute(_ADD, new | facts)
-    corrections.bind_waiting(connection, digests.sha256, (digests.sha1, digests.md5))
+    known = last_paths(connection, {file.digests.sha256 for file, _ in batch})
+    unknown: dict[str, tuple[NewFile, float]] = {}
+    again = []
+    for file, at in batch:
+        if (name := file.digests.sha256) in known or name in unknown:
+            again.append(file)
+        else:
+            unknown[name] = file, at
+    if unknown:
+        new, times = zip(*unknown.values(), strict=True)
+        rows = zip(unknown, times, _facts(connection, new), strict=True)
+        connection.execute(
+            _ADD,
+            [_BLANK | {"sha256": n, "first_seen": at, "last_seen": at} | f for n, at, f in rows],
+        )
+    for file in again:
+        name, found = file.digests.sha256, file.extraction
+        if not (held := extracted(connection, name)):
+            connection.execute(_TOUCH, {"key": name} | _facts(connection, [file])[0]).all()
+        elif found.vector is not None and found.cut != held.cut:
+            connection.execute(_TOUCH, {"key": name, "cut": found.cut}).all()
+    hashes = [(file.digests.sha256, file.digests.sha1, file.digests.md5) for file, _ in batch]
+    corrections.bind_waiting(connection, hashes)
+
+
+def _facts(connection: Connection, batch: Sequence[NewFile]) -> list[dict[str, object]]:
+    """Store their vectors, and give the columns that each file sets."""
+    found = [file.extraction.vector for file in batch if file.extraction.vector is not None]
+    ids = iter(vectors.add_extracted(connection, found) if found else ())
+    rows = []
+    for file in batch:
+        made = file.extraction
+        row: dict[str, object] = {"sha1": file.digests.sha1, "md5": file.digests.md5}
+        if made.vector is not None:
+            row["vector_id"] = next(ids)
+        if made.vector is not None or made.error:
+            row |= {"cut": made.cut, "cause": made.cause, "reason": made.error}
+            row |= {"parsed_under": file.terms if made.cause else None, "is_plain": file.is_plain}
+        rows.append(row | {"size": file.size})
+    return rows
 
 
 def touch(connection: Connection, sha256: str, path: bytes | None, now: float) -> None:

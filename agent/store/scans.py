@@ -9,7 +9,6 @@ from sqlalchemy import Boolean, Connection, Integer, bindparam, cast, func, lite
 from agent.store import files, members, schema, sightings
 from agent.store.schema import scans
 from vendor_kit.features.containers.findings import Finding
-from vendor_kit.features.result import Extraction
 
 _NAMED = schema.files.c.sha256 == bindparam("name")
 _FILE = schema.files.c
@@ -35,15 +34,6 @@ _ADD = scans.insert().from_select(
 
 
 @dataclass(frozen=True)
-class NewFile:
-    digests: files.Digests
-    size: int
-    extraction: Extraction
-    terms: str | None = None  # for this and the next, see `files.add`
-    is_plain: bool = False
-
-
-@dataclass(frozen=True)
 class ContainerContents:
     """The arguments of `members.replace`."""
 
@@ -64,7 +54,7 @@ class ScanRecord:
     reliable: bool | None
     verdict: str | None  # as it would be without a correction of this file, if that is known
     channel: str | None  # None if this arrival of the file is on record already
-    new: NewFile | None = None
+    new: files.NewFile | None = None
     opened: ContainerContents | None = None
 
 
@@ -73,9 +63,8 @@ def record(connection: Connection, batch: Sequence[ScanRecord], now: float | Non
 
     `now` is for past scans: it is when their files count as seen, and so are kept from.
     """
+    files.add(connection, [(scan.new, scan.at) for scan in batch if scan.new])
     for scan in batch:
-        if new := scan.new:
-            files.add(connection, now=scan.at, **vars(new))
         if opened := scan.opened:
             members.replace(connection, scan.name, opened.findings, opened.overran)
     latest = [

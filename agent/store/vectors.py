@@ -12,7 +12,7 @@ from vendor_kit.common.arrays import Flags, Indices, Vectors
 from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
 
 _IDS_PER_QUERY = 5000
-_ADD = vectors.insert().returning(vectors.c.id)
+_ADD = vectors.insert().returning(vectors.c.id, sort_by_parameter_order=True)
 
 
 def pack(vector: Vectors) -> bytes:
@@ -29,9 +29,10 @@ def places(wanted: Sequence[str], stored: Sequence[str] = COLUMNS) -> Indices | 
     return np.array([place[name] for name in wanted]) if place.keys() >= set(wanted) else None
 
 
-def add_extracted(connection: Connection, vector: Vectors) -> int:
-    row = {"extractor_version": EXTRACTOR_VERSION, "data": pack(vector)}
-    return int(connection.execute(_ADD, row).scalar_one())
+def add_extracted(connection: Connection, rows: Sequence[Vectors]) -> list[int]:
+    """Store vectors of this extractor, and give their IDs."""
+    stored = [{"extractor_version": EXTRACTOR_VERSION, "data": pack(row)} for row in rows]
+    return list(connection.scalars(_ADD, stored))
 
 
 def add_from_table(connection: Connection, columns: Sequence[str], rows: Vectors) -> list[int]:
@@ -41,10 +42,7 @@ def add_from_table(connection: Connection, columns: Sequence[str], rows: Vectors
     layout = connection.scalar(select(layouts.c.id).where(layouts.c["columns"] == names))
     if layout is None:
         layout = connection.scalar(layouts.insert().returning(layouts.c.id), {"columns": names})
-    statement = vectors.insert().returning(vectors.c.id, sort_by_parameter_order=True)
-    return list(
-        connection.scalars(statement, [{"layout_id": layout, "data": pack(r)} for r in rows])
-    )
+    return list(connection.scalars(_ADD, [{"layout_id": layout, "data": pack(r)} for r in rows]))
 
 
 def load(

@@ -31,7 +31,9 @@ def db(site):
 
 def see(db, *seen):
     for digests in seen:
-        files.add(db, digests, 1, Extraction(np.zeros(len(COLUMNS), np.float32)), 0)
+        files.add(
+            db, [(files.NewFile(digests, 1, Extraction(np.zeros(len(COLUMNS), np.float32))), 0)]
+        )
 
 
 def say(db, digest, label, author="analyst-1", afresh=True):
