@@ -7,7 +7,6 @@ own, and then the rest of its example is only parsed.
 
 import re
 import shlex
-import subprocess
 from importlib.metadata import entry_points
 from itertools import groupby
 from pathlib import Path
@@ -16,6 +15,7 @@ from sys import modules
 import pytest
 from typer.main import get_command
 
+from tests import reference
 from tests.support import ROOT, invoke
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -24,7 +24,6 @@ COMMANDS = ("insitu", "insitu-vendor")
 NEEDS_MORE = re.compile(
     r"\bsudo\b|[$*<>|]|[ =][/~]|--scheduler| (daemon|demo|simulate|timeline|starter)( |$)"
 )
-MAKES_AN_INPUT = re.compile(r"sha256sum insitu-demo/[\w/*.-]+ > \w[\w.-]*")
 
 
 def examples(page):
@@ -67,8 +66,8 @@ def test_examples_work(page, demo, monkeypatch):
     for example in examples(page):
         runnable = True
         for line in example:
-            if MAKES_AN_INPUT.fullmatch(line):
-                subprocess.run(line, shell=True, check=True)
+            if home := re.fullmatch(r"export INSITU_HOME=([\w-]+)", line):
+                monkeypatch.setenv("INSITU_HOME", home[1])
             for command in commands_in(line):
                 try:
                     parse(*command)
@@ -88,3 +87,31 @@ def test_a_wrong_example_is_noticed():
     (command,) = commands_in("sudo -u insitu insitu label list --stat x | head  # a remark")
     with pytest.raises(Exception, match="--stat"):
         parse(*command)
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.page(), "Run `python -m tests.reference`."
+
+
+def test_the_reference_explains_every_option():
+    assert re.findall(r"^\| `-.*\|  \|$", reference.page(), re.MULTILINE) == []
+
+
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere_and_the_readme_to_every_page():
+    broken = []
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in prose(PAGES[0])] == []

@@ -84,7 +84,7 @@ def scan(
 @app.command()
 def score(
     table: Annotated[Path, typer.Argument(metavar="TABLE")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="TABLE")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="TABLE", help="The copy.")],
     model: Annotated[int | None, typer.Option(min=0, help="Default: the active model.")] = None,
     record: Annotated[
         bool,

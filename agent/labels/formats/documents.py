@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from agent.labels.formats.claims import MAX_ROWS, Caution, Claim, too_many_rows
+from agent.labels.formats.field_names import field_key
 from agent.labels.formats.labelling import Labelling
-from agent.labels.formats.names import field_key
 from agent.labels.formats.nested import MAX_DEPTH, PAGES, too_deep, tree_claims
 from vendor_kit.common.errors import InsituError
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from agent.labels.formats.names import names_other_digest, names_something_else
+from agent.labels.formats.field_names import names_other_digest, names_something_else
 from vendor_kit.tables.dates import unix_seconds
 from vendor_kit.tables.sheet import shown
 

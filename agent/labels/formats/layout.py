@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from agent.labels.formats.exclusions import EXCLUDING_FIELDS
-from agent.labels.formats.names import HashName, hash_name, names_something_else, path_of
+from agent.labels.formats.field_names import HashName, hash_name, names_something_else, path_of
 from vendor_kit.tables.words import is_judgement
 
 

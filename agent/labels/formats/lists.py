@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from agent.labels.formats.claims import HASH_PATTERN, NO_HASH, HashClaim, PassedOver, digest_in
+from agent.labels.formats.field_names import hash_name, names_other_digest, names_something_else
 from agent.labels.formats.labelling import Labelling
-from agent.labels.formats.names import hash_name, names_other_digest, names_something_else
 from agent.labels.formats.nested import tree_claims
 from agent.labels.formats.records import GUESS_ONLY, Context, hash_claim
 from vendor_kit.tables.sheet import Row, Sheet, shown

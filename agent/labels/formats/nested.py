@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from agent.labels.formats import stix
 from agent.labels.formats.claims import MAX_ROWS, HashClaim, PassedOver, digest_in, too_many_rows
+from agent.labels.formats.field_names import field_key, hash_name, names_something_else, wraps
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import Authority, Layout
-from agent.labels.formats.names import field_key, hash_name, names_something_else, wraps
 from agent.labels.formats.records import (
     NO_CONTEXT,
     PROCESS_ONLY,

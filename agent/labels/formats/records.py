@@ -14,9 +14,9 @@ from agent.labels.formats.claims import (
     digest_in,
 )
 from agent.labels.formats.exclusions import OFF, ON, why_excluded
+from agent.labels.formats.field_names import names_other_digest, typed_length
 from agent.labels.formats.labelling import Labelling, is_event_word
 from agent.labels.formats.layout import Authority, HashField, Layout
-from agent.labels.formats.names import names_other_digest, typed_length
 from vendor_kit.tables.sheet import from_text, shown
 from vendor_kit.tables.words import BENIGN, MALICIOUS
 

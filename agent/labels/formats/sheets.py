@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agent.labels.formats.claims import HashClaim, PassedOver, digest_in
+from agent.labels.formats.field_names import field_key, names_something_else
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import ANY_HASH, HashField, Layout
 from agent.labels.formats.lists import HOLDS_HASH, is_fields, list_claims
-from agent.labels.formats.names import field_key, names_something_else
 from agent.labels.formats.records import Context, read_record
 from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import Row, Sheet, shown

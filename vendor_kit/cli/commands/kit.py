@@ -32,8 +32,8 @@ def keygen(
 
 @app.command()
 def build(
-    key: Annotated[Path, typer.Option(help="The vendor.key that signs the kit.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="KIT")],
+    key: Annotated[Path, typer.Option(metavar="FILE", help="The vendor.key that signs the kit.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="KIT", help="The new kit.")],
     tables: Annotated[
         list[Path] | None,
         typer.Argument(metavar="TABLE...", help="Parquet, CSV or EMBER2024 files, or folders."),
@@ -51,7 +51,9 @@ def build(
     kit_version: Annotated[
         int | None, typer.Option(min=1, max=2**62, help="Default: the time, as YYYYMMDDhhmmss.")
     ] = None,
-    config: Annotated[Path | None, typer.Option(help="Settings; see configs/build.toml.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="TOML", help="Settings; see configs/build.toml.")
+    ] = None,
     search_ratio: Annotated[
         bool, typer.Option("--search-ratio", help="Train on the malware share that ages best.")
     ] = False,

@@ -15,8 +15,8 @@ app = typer.Typer()
 
 @app.command()
 def starter(
-    key: Annotated[Path, typer.Option(help="The vendor.key that signs the kit.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="KIT")],
+    key: Annotated[Path, typer.Option(metavar="FILE", help="The vendor.key that signs the kit.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="KIT", help="The new kit.")],
     source: Annotated[
         Path | None,
         typer.Option("--from", metavar="DIR", help="Read the files here, and use no network."),
@@ -29,7 +29,9 @@ def starter(
         int, typer.Option(metavar="N", min=200, max=200_000, help="Files to sample.")
     ] = 40_000,
     fpr: Annotated[float, typer.Option(callback=share, help="Target false-positive rate.")] = 0.01,
-    config: Annotated[Path | None, typer.Option(help="The settings that `build` takes.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="TOML", help="The settings that `build` takes.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Download the public EMBER2024 model and test weeks (4 GB), and make a kit of them."""

@@ -59,7 +59,9 @@ def timeline(
     search_ratio: Annotated[
         bool, typer.Option("--search-ratio", help="Search for the malware share to train on.")
     ] = False,
-    config: Annotated[Path | None, typer.Option(help="The settings that `build` takes.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="TOML", help="The settings that `build` takes.")
+    ] = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, max=256, help="Runs at a time. Default: every core.")
     ] = None,
