@@ -125,7 +125,8 @@ class Site:
         from agent.labels.targets import target_claims
         from vendor_kit.tables.words import label_number
 
-        claims = target_claims([os.fspath(t) for t in listed(targets)], label_number(label))
+        named = [os.fspath(target) for target in listed(targets)]
+        claims = target_claims(self._store, named, label_number(label))
         author = author or self.actor
         order = Order(self.actor, author, "command", note, afresh=True, dry_run=dry_run)
         return import_claims(self._store, claims, order, progress)

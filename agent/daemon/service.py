@@ -4,7 +4,8 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 from agent.daemon.callers import Groups
@@ -13,10 +14,14 @@ from agent.daemon.metrics import Metrics
 from agent.scanning.concurrency import ByteBudget
 from agent.scanning.scanner import Scanner
 from agent.scanning.verdict import Verdict
+from agent.store.database import Connection
 from agent.store.site import Site
+from agent.triage.alerts import catch_up
 from vendor_kit.common.errors import InsituError
 
 LARGEST_STREAMS_AT_ONCE = 8
+_FLUSH_SECONDS = 2
+_BATCHES_A_REQUEST = 4  # the daemon groups the rest by itself
 _log = logging.getLogger("insitu")
 
 
@@ -59,6 +64,15 @@ class Service:
             "version": self.version,
             "hostname": socket.gethostname(),
         } | ({"name": settings.name} if settings.name else {})
+
+    @contextmanager
+    def reading(self, *, clustered: bool = False) -> Iterator[Connection]:
+        """A view of the site that has every verdict given so far, in its cluster if asked."""
+        self.scanner.recorder.flush(_FLUSH_SECONDS)
+        if clustered:
+            catch_up(self.site, _BATCHES_A_REQUEST)
+        with self.site.database.reading() as connection:
+            yield connection
 
     def answer(
         self, scan: Callable[[], Verdict], origin: Origin, path: str | None = None

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from agent.daemon.callers import Caller, Role
-from agent.reports.model_list import moment
 from agent.store import audit, tokens
 from agent.store.database import Database
 from vendor_kit.common.errors import InsituError
+from vendor_kit.common.wording import moment
 
 _LONGEST_NAME = 100
 

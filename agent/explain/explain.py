@@ -1,12 +1,12 @@
 """Why a model scores a file as it does."""
 
-import heapq
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from agent.explain.similarity import batches, likeness_space
+from agent.explain.similarity import nearest_corrections
 from agent.explain.subject import Subject
 from agent.explain.words import group_of, in_words
 from agent.scanning.classifier import Classifier
@@ -85,6 +85,11 @@ class Explanation:
     groups: dict[str, float]
     base: BaseView | None  # None if the model is a base
     similar: list[Similar]
+
+    def as_json(self) -> dict[str, Any]:
+        """The verdict's keys and these, side by side."""
+        details = dict(vars(self))
+        return {**vars(details.pop("verdict")), **details}
 
 
 def contributions(model: Model, vector: Vectors) -> tuple[float, Floats]:
@@ -177,33 +182,17 @@ def _said(connection: Connection, sha256: str) -> list[Said]:
 def _similar(
     site: Site, connection: Connection, classifier: Classifier, subject: Subject
 ) -> list[Similar]:
-    corrected = corrections.trainable(connection)
-    others = [row for row in corrected if row.sha256 != subject.sha256]
-    if not others or not (space := likeness_space(site, connection, classifier)):
-        return []
-    own = space.sketch(subject.vector[None])
-    nearest = heapq.nsmallest(
-        _SIMILAR,
-        (
-            candidate
-            for batch in batches(connection, others, classifier.model.columns)
-            for candidate in zip(
-                ((space.sketch(batch.vectors) - own) ** 2).sum(axis=1).tolist(),
-                batch.names,
-                batch.labels.tolist(),
-                strict=True,
-            )
-        ),
-    )
-    paths = files.last_paths(connection, [name for _, name, _ in nearest])
+    found = nearest_corrections(site, connection, classifier.number, subject.vector, _SIMILAR + 1)
+    nearest = [pair for pair in found if pair[1] != subject.sha256][:_SIMILAR]
+    paths = files.last_paths(connection, [name for _, name in nearest])
     return [
         Similar(
             sha256=name,
-            label=LABEL_NAMES[label],
+            label=LABEL_NAMES[max(corrections.standing_labels(connection, name))],
             distance=distance,
             near_duplicate=distance <= NEAR_DUPLICATE,
             path=path.decode(errors="backslashreplace") if (path := paths[name]) else None,
             corrections=_said(connection, name),
         )
-        for distance, name, label in nearest
+        for distance, name in nearest
     ]

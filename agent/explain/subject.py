@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent.explain.trace import trace
 from agent.labels.formats.claims import digest_in
+from agent.labels.names import sha256_named
 from agent.scanning.classifier import Classifier
 from agent.store import files, members, vectors
 from agent.store.database import Connection
@@ -34,12 +35,8 @@ def find_subject(
 ) -> Subject:
     if os.path.lexists(target):
         return _from_file(classifier, Path(target), pool)
-    if digest := digest_in(target.strip()):
-        return _from_hash(connection, classifier, digest, pool)
-    raise InsituError(
-        f"{target} is not a file, or an MD5, SHA-1 or SHA-256.",
-        "Check the path, or give the whole hash.",
-    )
+    digest = digest_in(target.strip()) or sha256_named(connection, target)
+    return recorded_subject(connection, classifier, digest, pool)
 
 
 def _behind(data: bytes, pool: ExtractorPool) -> dict[str, list[str]] | None:
@@ -70,9 +67,10 @@ def _from_file(classifier: Classifier, path: Path, pool: ExtractorPool) -> Subje
     return Subject(sha256, str(path), vector, found.cut, _behind(data, pool))
 
 
-def _from_hash(
-    connection: Connection, classifier: Classifier, digest: str, pool: ExtractorPool
+def recorded_subject(
+    connection: Connection, classifier: Classifier, digest: str, pool: ExtractorPool | None = None
 ) -> Subject:
+    """A file on record. With a `pool`, it is read again where it was last seen, if it is there."""
     names = files.named_by(connection, [digest]).get(digest, [])
     if len(names) > 1:
         raise InsituError(f"{len(names)} files have the hash {digest}.", "Give the SHA-256.")
@@ -90,7 +88,7 @@ def _from_hash(
             "Give the file itself, or an earlier model with --model.",
         )
     behind = None
-    if known.path and classifier.column_indices is not None:
+    if pool and known.path and classifier.column_indices is not None:
         with suppress(NotPE, UnreadableSample):
             data = read_sample(Path(os.fsdecode(known.path)), pool.limits.max_file_bytes)
             if hashlib.sha256(data).hexdigest() == known.sha256:

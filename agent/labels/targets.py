@@ -11,18 +11,21 @@ from tempfile import TemporaryDirectory
 from agent.labels.formats import Claim, HashClaim, Labelling, PassedOver
 from agent.labels.formats.claims import NOT_PE, digest_in
 from agent.labels.formats.samples import file_claims, pe_content, programs_in
+from agent.labels.names import sha256_named
 from agent.store import corrections
 from agent.store.database import Connection
+from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.samples import walk
-from vendor_kit.tables.sheet import shown
 
 MAX_PIPED_BYTES = 1 << 30
 
 
-def target_claims(targets: Sequence[str], label: int) -> Iterator[Claim]:
-    for target in targets:
-        if digest := _as_hash(target):
+def target_claims(site: Site, targets: Sequence[str], label: int) -> Iterator[Claim]:
+    with site.database.reading() as connection:
+        digests = [_as_hash(connection, target) for target in targets]
+    for target, digest in zip(targets, digests, strict=True):
+        if digest:
             yield HashClaim(target, digest, label)
         else:
             yield from _pe_files(Path(target), Labelling(label))
@@ -32,7 +35,7 @@ def target_digests(connection: Connection, targets: Sequence[str]) -> list[str]:
     """A folder or a container stands for those of its programs that have a correction."""
     digests = []
     for target in targets:
-        if digest := _as_hash(target):
+        if digest := _as_hash(connection, target):
             digests.append(digest)
         elif (path := Path(target)).is_dir():
             digests += _corrected_in(connection, path)
@@ -42,6 +45,12 @@ def target_digests(connection: Connection, targets: Sequence[str]) -> list[str]:
             own = _sha256(path)
             digests += _corrected(connection, [own, *programs_in([path])]) or [own]
     return digests
+
+
+def known_file(connection: Connection, target: str) -> str:
+    """The SHA-256 of the one recorded file that a path, a hash or a name stands for."""
+    digest = _as_hash(connection, target)
+    return sha256_named(connection, digest or _sha256(Path(target)))
 
 
 def _corrected_in(connection: Connection, folder: Path) -> list[str]:
@@ -70,8 +79,8 @@ def source_name(path: Path) -> str:
     return "stdin" if str(path) == "-" else path.absolute().name
 
 
-def _as_hash(target: str) -> str | None:
-    """Give the hash that `target` is, or None for a path. An existing file comes first."""
+def _as_hash(connection: Connection, target: str) -> str | None:
+    """Give the hash that `target` is or names, or None for a path. An existing file comes first."""
     path = Path(target)
     if (
         target
@@ -79,12 +88,7 @@ def _as_hash(target: str) -> str | None:
         and (path.is_file() or path.is_dir())
     ):
         return None
-    if digest := digest_in(target.strip()):
-        return digest
-    raise InsituError(
-        f"{shown(target)} is not a file, a folder, or an MD5, SHA-1 or SHA-256.",
-        "Check the path, or give the whole hash.",
-    )
+    return digest_in(target.strip()) or sha256_named(connection, target)
 
 
 def _pe_files(path: Path, labelling: Labelling) -> Iterator[Claim]:

@@ -1,13 +1,14 @@
 """Where each model stands."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import takewhile
 
 from agent.retraining.promotion import why_not_approvable
 from agent.store import kits, models
 from agent.store.database import Connection
 from agent.store.models import ModelEntry
+from vendor_kit.common.wording import moment
 
 FAILURES_THAT_PAUSE = 3
 AWAITING = "awaiting approval"
@@ -23,10 +24,6 @@ class ModelSummary:
     kit_version: int
     threshold: float
     digest: str
-
-
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(int(seconds), UTC)
 
 
 def _state(connection: Connection, model: ModelEntry, served: list[int]) -> str:

@@ -19,6 +19,7 @@ from vendor_kit.audit.report import Count, SiteReport
 from vendor_kit.audit.sealing import seal
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import atomic_writer
+from vendor_kit.common.wording import moment
 from vendor_kit.evaluation.sharing import Sharing
 from vendor_kit.gate.assessment import Assessment
 from vendor_kit.gate.diversity import Diversity
@@ -53,7 +54,7 @@ def draft_report(site: Site, with_overlap: bool) -> Outgoing:
             number=active.number,
             is_base=active.is_base,
             kit_version=kits.entry(connection, active.kit_id).version,
-            created=model_list.moment(active.created_at),
+            created=moment(active.created_at),
         )
         log = _log(connection, audit_reading.verify(connection).intact)
         activity, held_out = _activity(connection, entry.id), _held_out(connection, active.number)

@@ -11,6 +11,7 @@ from agent.store import corrections, files, kits, retrains
 from agent.store.database import Connection
 from agent.store.retrains import RetrainState
 from agent.store.site import Site
+from vendor_kit.common.wording import moment
 from vendor_kit.monitoring.alarm import DriftState
 
 
@@ -95,4 +96,4 @@ def _last_retrain(site: Site, connection: Connection) -> LastRetrain | None:
         return None
     killed = last.state == RetrainState.RUNNING and not is_running(site)
     state = RetrainState.INTERRUPTED if killed else last.state
-    return LastRetrain(model_list.moment(last.started_at), state, last.error, last.model)
+    return LastRetrain(moment(last.started_at), state, last.error, last.model)

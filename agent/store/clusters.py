@@ -4,17 +4,20 @@ Whatever changes a member sets its `awaits_clustering`, and `recount_changed` th
 An open alert is a file that its last scan flagged and that has no correction.
 """
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, case, exists, func, select, true
 
+from agent.store import state
 from agent.store.corrections import Corrected
 from agent.store.dialects import among
 from agent.store.schema import alert_totals, clusters, files, similarity_space, sketches
 from vendor_kit.common.arrays import Vectors
 
+_LAST_PLACEMENT = "last_placement"
 _AWAITS = files.c.awaits_clustering == true()
 _UNPLACED = _AWAITS & files.c.cluster_id.is_(None)
 _CHANGED = _AWAITS & files.c.cluster_id.is_not(None)
@@ -43,6 +46,13 @@ def unplaced(connection: Connection, most: int) -> Sequence[Any]:
     )
 
 
+def unplaced_corrections(connection: Connection) -> Sequence[Any]:
+    """The undisputed corrected files that have a vector, but no sketch yet."""
+    kinds = (files.c.corrected + 0).in_([Corrected.BENIGN.value, Corrected.MALICIOUS.value])
+    waiting = select(files.c.sha256, files.c.vector_id).where(_UNPLACED, kinds)
+    return connection.execute(waiting.where(files.c.vector_id + 0 > 0)).all()
+
+
 def leave_out(connection: Connection, file_ids: Iterable[int]) -> None:
     """For files without a vector. A container is judged by the programs in it."""
     leaving = files.update().where(among(files.c.id, file_ids))
@@ -54,6 +64,11 @@ def stored_space(connection: Connection, basis: str) -> bytes | None:
     chosen = select(similarity_space.c.data).where(similarity_space.c.basis == basis)
     data: bytes | None = connection.scalar(chosen)
     return data
+
+
+def has_space(connection: Connection, basis: str) -> bool:
+    """Whether the sketches and centres are in the space that was made from this basis."""
+    return bool(connection.scalar(select(exists().where(similarity_space.c.basis == basis))))
 
 
 def start_over(connection: Connection, basis: str, space: bytes) -> None:
@@ -103,14 +118,20 @@ def _packed(sketch: Vectors) -> bytes:
     return sketch.astype("<f4").tobytes()
 
 
-def place(
-    connection: Connection, members: Sequence[tuple[int, int, Vectors | None]], now: float
-) -> None:
+def place(connection: Connection, members: Sequence[tuple[int, int, Vectors | None]]) -> None:
     """Give each file, by its id, a cluster and a sketch. `recount_changed` must follow."""
     if members:
+        # Never earlier than the last, whatever this host's clock says.
+        now = max(time.time(), last_placement(connection) + 0.001)
+        state.write(connection, _LAST_PLACEMENT, repr(now))
         connection.execute(_PLACE, [{"file": f, "cluster": c, "at": now} for f, c, _ in members])
     if rows := [{"file_id": f, "data": _packed(s)} for f, _, s in members if s is not None]:
         connection.execute(sketches.insert(), rows)
+
+
+def last_placement(connection: Connection) -> float:
+    """The `clustered_at` of the newest member that this connection can see."""
+    return float(state.read(connection, _LAST_PLACEMENT) or 0)
 
 
 def recount_changed(connection: Connection) -> None:
@@ -158,13 +179,9 @@ def totals(connection: Connection) -> tuple[int, int]:
     return row[0], row[1]
 
 
-def with_alerts(
-    connection: Connection, most: int, skip: int = 0, *, partly_labelled: bool = False
-) -> list[Any]:
+def with_alerts(connection: Connection, most: int, skip: int = 0) -> list[Any]:
     """Those with benign members first, and then the largest."""
     largest = select(*_COUNTS).where(clusters.c.alerts > 0)
-    if partly_labelled:
-        largest = largest.where(clusters.c.benign + clusters.c.malicious > 0)
     largest = largest.order_by(clusters.c.alerts.desc(), clusters.c.id.desc())
     rows: list[Any] = []
     for resembles in (True, False):
@@ -186,10 +203,10 @@ def open_members(connection: Connection, cluster_id: int, most: int) -> Sequence
 
 
 def open_names(
-    connection: Connection, cluster_ids: Iterable[int] | None, clustered_by: float, most: int
+    connection: Connection, cluster_ids: Sequence[int], clustered_by: float, most: int
 ) -> list[str]:
-    """The SHA-256 of the open alerts that were in these clusters, or in any, by that time."""
+    """The SHA-256 of the open alerts that were in these clusters, or else any, by that time."""
     names = select(files.c.sha256).where(_IS_OPEN, files.c.clustered_at <= clustered_by)
-    if cluster_ids is not None:
+    if cluster_ids:
         names = names.where(files.c.cluster_id.is_not(None), among(files.c.cluster_id, cluster_ids))
     return list(connection.scalars(names.limit(most)))

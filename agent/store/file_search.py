@@ -6,12 +6,12 @@ most lately appeared under it does. Files whose hash begins with the text come b
 
 import heapq
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, product
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, select, true
+from sqlalchemy import ColumnElement, Connection, exists, or_, select, true
 
 from agent.store import path_index
 from agent.store.corrections import Corrected
@@ -52,10 +52,18 @@ def find(connection: Connection, search: Search, most: int, skip: int = 0) -> li
     return [rows[id_] for id_ in ids]
 
 
+def with_sha256(connection: Connection, names: Iterable[str]) -> Sequence[Any]:
+    """Whole rows, the latest first."""
+    named = select(files).where(among(files.c.sha256, names))
+    return connection.execute(named.order_by((files.c.last_seen + 0).desc())).all()
+
+
 def with_name(connection: Connection, name: str, most: int) -> list[Any]:
-    """Files that were seen under this very name, in any folder."""
+    """Files that were seen under this very name, in any folder or container."""
     text = path_index.folded(name)
-    ends = (sightings.c.folded == text) | sightings.c.folded.endswith(f"/{text}", autoescape=True)
+    ends = (sightings.c.folded == text) | or_(
+        *(sightings.c.folded.endswith(mark + text, autoescape=True) for mark in "/\\!")
+    )
     ids = _sighted(connection, path_index.candidates(connection, text), ends)
     chosen = among(files.c.id, islice(_distinct(ids), most))
     return list(connection.execute(select(files).where(chosen)))

@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, exists, func, select, true, tuple_
 
-from agent.store import clusters, models
+from agent.store import clusters, models, path_index
 from agent.store.dialects import among
 from agent.store.schema import corrections, files, model_rows, scans, sightings, vectors
 from agent.store.settings import RetentionSettings
@@ -127,5 +127,7 @@ class Expiry:
 
     def _shrink(self) -> None:
         """Give free pages back to the disk."""
+        while self._pause() and path_index.reindex_a_thinned_block(self.database):
+            pass
         while self._pause() and self.database.make_room():
             pass

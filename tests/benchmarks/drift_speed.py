@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from agent.explain.review import review_list
 from agent.kits.install import create_site
 from agent.reports.drift import drift_state, site_drift
 from agent.scanning.table_scores import score_table
 from agent.store.site import Site
+from agent.triage.review import review_list
 from tests.benchmarks.android import android
 from vendor_kit.common.progress import silent
 from vendor_kit.evaluation import pool

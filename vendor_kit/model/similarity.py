@@ -11,6 +11,7 @@ NEAR_DUPLICATE = 0.05  # squared distance, where two reference rows lie 1 apart 
 _LEVELS = 32
 _DIMENSIONS = 128
 _REFERENCE_ROWS = 2000
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,24 @@ def clusters(sketches: Vectors) -> Indices:
             leaders[count], leader_rows[count] = sketches[row], row
             count += 1
     return leader_of
+
+
+def squared_distances(rows: Vectors, among: Vectors) -> Vectors:
+    """From each of `rows` to each of `among`."""
+    squared: Vectors = rows @ (-2 * among.T)
+    squared += (among**2).sum(axis=1)
+    squared += (rows**2).sum(axis=1)[:, None]
+    return squared
+
+
+def closest(rows: Vectors, among: Vectors) -> tuple[Vectors, Indices]:
+    """The squared distance to each row's nearest in `among`, infinite if none, and its number."""
+    distances, numbers = np.full(len(rows), np.inf, np.float32), np.zeros(len(rows), np.intp)
+    for start in range(0, len(rows) if len(among) else 0, _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        squared = squared_distances(rows[block], among)
+        distances[block], numbers[block] = squared.min(axis=1), squared.argmin(axis=1)
+    return distances, numbers
 
 
 def nearest(sketches: Vectors, among: Vectors, count: int = 1) -> tuple[Floats, Indices]:

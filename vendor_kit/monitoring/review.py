@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vendor_kit.common.arrays import Floats, Indices, Vectors
-from vendor_kit.model.similarity import NEAR_DUPLICATE, clusters
+from vendor_kit.model.similarity import NEAR_DUPLICATE, closest, clusters, squared_distances
 
 # Chosen on the Android table's 2013 and 2014.
 _DOUBT_SCALE = 2.0  # raw units from the threshold over which doubt falls by a factor of e
@@ -20,7 +20,6 @@ _LEARNT = 0.99  # of what a new label settles; under 1, so that doubt still orde
 _FEWEST_CANDIDATES, _CANDIDATES_PER_PICK = 1200, 4
 _MOST_ROUNDS = 20
 _CLOSE = 1.0  # raw units
-_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,8 @@ def review_order(
     """Up to `count` picks, best first.
 
     `learnt` holds sketches of rows that the model was trained on, and `pending` those of
-    corrections that await a retrain. Only the latter close a cluster: doubt that outlasts a
-    retrain shows that one label was not enough.
+    corrections that await a retrain. Only the latter close a cluster, since doubt that outlasts a
+    retrain shows that one label was not enough. A cluster with a flagged file is never closed.
     """
     if not (count and len(margins)):
         return []
@@ -56,10 +55,12 @@ def review_order(
     sizes = np.bincount(cluster_of[members])
     demand = np.bincount(cluster_of[members], doubt[members]).astype(np.float32)
     centres = sketches[leaders]
-    teaches = _teaching(_distances(centres, centres))
-    to_learnt, to_pending = (_nearest(centres, rows)[0] for rows in (learnt, pending))
+    teaches = _teaching(squared_distances(centres, centres))
+    to_learnt, to_pending = (closest(centres, rows)[0] for rows in (learnt, pending))
     taught = np.maximum(_LEARNT * _teaching(to_learnt), _teaching(to_pending))
-    picks, teacher = _cover(teaches, demand, taught, to_pending > NEAR_DUPLICATE, count)
+    alerting = np.bincount(cluster_of[members], margins[members] >= threshold) > 0
+    open_ = alerting | (to_pending > NEAR_DUPLICATE)
+    picks, teacher = _cover(teaches, demand, taught, open_, count)
     doubtful = np.bincount(cluster_of[members], doubt[members] > np.exp(-1))
     found = []
     for pick in picks:
@@ -87,9 +88,9 @@ def _doubtful_clusters(
     for _ in range(_MOST_ROUNDS):
         head = waiting[:wanted]
         new = head[np.unique(clusters(sketches[head]))]
-        distances, closest = _nearest(sketches[waiting], sketches[new])
+        distances, nearest = closest(sketches[waiting], sketches[new])
         joins = distances <= NEAR_DUPLICATE
-        cluster_of[waiting[joins]] = len(leaders) + closest[joins]
+        cluster_of[waiting[joins]] = len(leaders) + nearest[joins]
         cluster_of[new] = len(leaders) + np.arange(len(new))
         leaders = np.concatenate([leaders, new])
         waiting = waiting[cluster_of[waiting] < 0]
@@ -117,22 +118,6 @@ def _cover(
 
 def _teaching(distances: Vectors) -> Vectors:
     return np.clip(1 - distances / _REACH, 0, 1)
-
-
-def _distances(rows: Vectors, among: Vectors) -> Vectors:
-    squared: Vectors = rows @ (-2 * among.T)
-    squared += (among**2).sum(axis=1)
-    squared += (rows**2).sum(axis=1)[:, None]
-    return squared
-
-
-def _nearest(rows: Vectors, among: Vectors) -> tuple[Vectors, Indices]:
-    distances, closest = np.full(len(rows), np.inf, np.float32), np.zeros(len(rows), np.intp)
-    for start in range(0, len(rows) if len(among) else 0, _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        squared = _distances(rows[block], among)
-        distances[block], closest[block] = squared.min(axis=1), squared.argmin(axis=1)
-    return distances, closest
 
 
 def _reason(past_threshold: float, size: int, similar: int) -> str:

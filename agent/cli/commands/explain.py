@@ -41,7 +41,6 @@ def explain(
                 subject = explain_subject.table_row(classifier, Path(target), row)
             found = explain.explain(site, connection, classifier, subject, top)
     if as_json:
-        details = dict(vars(found))
-        print_json(vars(details.pop("verdict")) | details)
+        print_json(found.as_json())
     else:
         print_explanation(found)

@@ -28,7 +28,7 @@ class Word(StrEnum):
 
 
 _TARGETS = typer.Argument(
-    metavar="PATH_OR_HASH...", help="PE files, containers, folders or hashes."
+    metavar="PATH_OR_HASH...", help="PE files, containers, folders, hashes, or a past scan's name."
 )
 Targets = Annotated[list[str], _TARGETS]
 OptionalTargets = Annotated[list[str] | None, _TARGETS]
@@ -181,6 +181,22 @@ def withdraw(
             ending = corrections.withdraw(
                 connection, digests, actor(), author=author, source=name, note=note
             )
+    label_output.show_ending(ending, "withdrawn", as_json)
+
+
+@label.command()
+def undo(
+    step: Annotated[
+        int | None, typer.Argument(metavar="[STEP]", min=1, help="Default: your last.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take back all that one of your labelling commands or imports did."""
+    from agent.triage.bulk import undo_step
+
+    with open_site(home) as site, site.database.writing() as connection:
+        ending = undo_step(connection, actor(), step)
     label_output.show_ending(ending, "withdrawn", as_json)
 
 

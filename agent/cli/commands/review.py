@@ -13,8 +13,8 @@ from vendor_kit.cli.terminal import JsonOption, note, print_json, print_table, s
 from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
-    from agent.explain.review import ReviewItem
     from agent.store.site import Site
+    from agent.triage.review import ReviewItem
 
 app = typer.Typer()
 _KEYS = "[b]enign  [m]alicious  [s]kip  [u]ndo  [q]uit"
@@ -35,7 +35,7 @@ def review(
     as_json: JsonOption = False,
 ) -> None:
     """List the files most worth an analyst's label; in a terminal, label them."""
-    from agent.explain.review import review_list
+    from agent.triage.review import review_list
 
     if output and output.exists():
         raise InsituError(

@@ -1,16 +1,19 @@
 """Who may ask the API for what, how much they may send, and how they are refused."""
 
-from typing import Annotated
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent.daemon import tokens
+from agent.daemon.api.shapes import Failure
 from agent.daemon.callers import Caller, Role
 from agent.daemon.events import as_text
 from agent.daemon.service import Service
@@ -18,6 +21,7 @@ from agent.daemon.spool import NoRoomError
 from agent.store.database import StorageError
 from vendor_kit.common.errors import InsituError
 
+FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}, "5XX": {"model": Failure}}
 _JSON_BYTES = 64 << 10
 _SEE_DESCRIPTION = "/openapi.json describes the requests."
 _Token = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -62,6 +66,23 @@ async def _analyst(caller: Anyone) -> Caller:
 
 
 Analyst = Annotated[Caller, Depends(_analyst)]
+
+
+class RoleFirst(APIRoute):
+    """FastAPI reads a body before it asks who sent it. A stranger learns nothing from that."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except (RequestValidationError, HTTPException) as error:
+                if getattr(error, "status_code", None) not in (401, 403):
+                    await with_role(request, await HTTPBearer(auto_error=False)(request))
+                raise
+
+        return guarded
 
 
 def limit_body(app: ASGIApp, scan_bytes: int) -> ASGIApp:

@@ -3,32 +3,29 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.exceptions import HTTPException
 
+from agent.daemon.api import triage
 from agent.daemon.api.guard import (
+    FAILURES,
     Analyst,
     Anyone,
     RefusedError,
+    RoleFirst,
     explain_failures,
     limit_body,
     service_of,
     with_role,
 )
 from agent.daemon.api.shapes import (
-    HASH_PATTERN,
     Answer,
-    Failure,
+    Hash,
     Health,
     Submission,
     Submitted,
@@ -37,7 +34,6 @@ from agent.daemon.api.shapes import (
 from agent.daemon.events import Origin, as_text
 from agent.daemon.service import Service
 from agent.daemon.spool import Spool
-from agent.explain.review import ReviewItem, review_list
 from agent.labels import corrections
 from agent.labels.decisions import Result, Statement
 from agent.labels.listing import listed
@@ -46,6 +42,7 @@ from agent.scanning.lookup import look_up
 from agent.scanning.scanner import Scanner
 from agent.store.corrections import was_ever_corrected
 from agent.store.members import holders
+from agent.triage.review import ReviewItem, review_list
 from vendor_kit.monitoring.alarm import Drift
 from vendor_kit.tables.words import LABEL_NAMES
 
@@ -54,29 +51,10 @@ _FILE_BODY = {
     "required": True,
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
-_Hash = Annotated[str, Path(alias="hash", pattern=HASH_PATTERN, description="MD5, SHA-1, SHA-256")]
-_FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}, "5XX": {"model": Failure}}
 _one_review = threading.Lock()
 
 
-class _RoleFirst(APIRoute):
-    """FastAPI reads a body before it asks who sent it. A stranger learns nothing from that."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def guarded(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except (RequestValidationError, HTTPException) as error:
-                if getattr(error, "status_code", None) not in (401, 403):
-                    await with_role(request, await HTTPBearer(auto_error=False)(request))
-                raise
-
-        return guarded
-
-
-_routes = APIRouter(responses=_FAILURES, route_class=_RoleFirst)
+_routes = APIRouter(responses=FAILURES, route_class=RoleFirst)
 
 
 def make_api(service: Service) -> FastAPI:
@@ -93,6 +71,7 @@ def make_api(service: Service) -> FastAPI:
     # Threads of their own, so that a queue of scans delays no other request.
     app.state.scans = ThreadPoolExecutor(service.site.settings.clients.max_connections)
     app.include_router(_routes)
+    app.include_router(triage.routes)
     app.add_middleware(limit_body, scan_bytes=sys.maxsize)  # `scan` has a limit of its own
     explain_failures(app)
     return app
@@ -137,7 +116,7 @@ def _check_size(scanner: Scanner, size: int) -> None:
 
 
 @_routes.get("/v1/files/{hash}", response_model_exclude_unset=True)
-def look_up_hash(request: Request, caller: Anyone, digest: _Hash) -> Answer:
+def look_up_hash(request: Request, caller: Anyone, digest: Hash) -> Answer:
     """The verdict that a file seen or corrected before would get now. Records nothing."""
     service, digest = service_of(request), digest.lower()
     service.scanner.recorder.flush(_FLUSH_SECONDS)
@@ -170,7 +149,7 @@ def submit_correction(request: Request, caller: Analyst, said: Submission) -> Su
 
 
 @_routes.delete("/v1/corrections/{hash}")
-def withdraw_correction(request: Request, caller: Analyst, digest: _Hash) -> Withdrawn:
+def withdraw_correction(request: Request, caller: Analyst, digest: Hash) -> Withdrawn:
     """Withdraw the caller's own correction of a file."""
     digests = [digest.lower()]
     with service_of(request).site.database.writing() as connection:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
+from fastapi import Path
 from pydantic import ConfigDict, Field, StringConstraints
 
 from agent.daemon.callers import Caller, Role
@@ -16,6 +17,8 @@ from agent.store.members import Holder
 from vendor_kit.common.records import Record
 
 HASH_PATTERN = "^([0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"
+Hash = Annotated[str, Path(alias="hash", pattern=HASH_PATTERN, description="MD5, SHA-1, SHA-256")]
+_Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
 _FOR_SCANNERS = ("sha256", "verdict", "model", "source", "reason")
 _MODELS_OWN = ("score", "threshold", "certified", "reliable", "credibility", "confidence")
 _FOR_ANALYSTS = (*_FOR_SCANNERS, *_MODELS_OWN)
@@ -92,6 +95,16 @@ class Submission(Record):
     hash: Annotated[str, StringConstraints(pattern=HASH_PATTERN, to_lower=True)]
     label: Literal["benign", "malicious"]
     note: str = Field("", max_length=MAX_NOTE)
+
+
+class BulkLabel(Record):
+    model_config = ConfigDict(defer_build=False)
+
+    label: Literal["benign", "malicious"]
+    files: tuple[_Sha256, ...] = ()
+    clusters: tuple[Annotated[int, Field(ge=1, lt=2**31)], ...] = ()
+    note: str = Field("", max_length=MAX_NOTE)
+    as_of: float | None = Field(None, description="From /v1/alerts. Later alerts are left alone.")
 
 
 class Submitted(Record):

@@ -10,7 +10,9 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from agent.daemon.schedule.retrainer import Retrainer
 from agent.daemon.service import Service
 from agent.reports.drift import drift_state
+from agent.store import path_index
 from agent.store.retention import Expiry
+from agent.triage.alerts import update_clusters
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import write_atomically
 from vendor_kit.monitoring.alarm import DriftState
@@ -72,6 +74,15 @@ class _Jobs:
         self._drift_of = wanted
         self._service.metrics.gauges["drift_alarm"].set(self._retrainer.drifting)
 
+    def alerts(self) -> None:
+        while not (self._service.stopping.is_set() or update_clusters(self._site, batches=2)):
+            pass
+
+    def paths(self) -> None:
+        database, stopping = self._site.database, self._service.stopping
+        while not stopping.is_set() and path_index.index_next_block(database):
+            pass
+
     def metrics(self) -> None:
         if name := self._site.settings.output.metrics_file:
             path = self._site.home / name
@@ -101,6 +112,8 @@ def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
         "metrics file": (jobs.metrics, 15),
         "expiry by size": (jobs.size, 60),
         "drift check": (jobs.drift, 2),
+        "grouping of alerts": (jobs.alerts, 30),
+        "index of paths": (jobs.paths, 15),
         "expiry by age": (jobs.age, 3600),
     }
     scheduler = BackgroundScheduler(

@@ -81,11 +81,12 @@ def test_tcp_needs_a_token_for_everything(daemon):
     paths = daemon.http.get("/openapi.json").json()["paths"]
     assert not any("approve" in path for path in paths)
     requests = [(method, path) for path, methods in paths.items() for method in methods]
-    assert len(requests) == 8
+    assert len(requests) == 17
     for secret in (None, "insitu_wrong"):
         with over_tcp(daemon, secret) as stranger:
             for method, path in [*requests, ("get", "/openapi.json")]:
-                assert stranger.request(method, path.format(hash="0" * 64)).status_code == 401
+                address = path.format(hash="0" * 64, cluster=1, step=1, number=0)
+                assert stranger.request(method, address).status_code == 401
 
 
 def test_a_scanner_gets_verdicts_only(daemon, samples):

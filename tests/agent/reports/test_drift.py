@@ -14,11 +14,11 @@ import lightgbm
 import numpy as np
 import pytest
 
-from agent.explain.review import review_list
 from agent.reports.drift import drift_state, site_drift
 from agent.scanning.table_scores import score_table
 from agent.store import corrections, schema
 from agent.store.site import Site
+from agent.triage.review import review_list
 from tests.browser import opened
 from tests.support import BIN, invoke
 from vendor_kit.common.progress import silent

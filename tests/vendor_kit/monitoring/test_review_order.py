@@ -37,11 +37,15 @@ def test_one_pick_a_cluster_with_the_most_doubt_first(kind):
     assert picks[-1].reason.startswith("passed firmly")
 
 
-def test_a_labelled_cluster_is_closed_until_the_retrain_and_then_comes_last():
+def test_a_labelled_cluster_is_closed_until_the_retrain_unless_it_alerts():
     sketches, family = families("binary", [10, 3])
     label, none = sketches[:1], sketches[:0]
-    for learnt, pending, expected in ((none, label, [1]), (label, none, [1, 0])):
-        picks = review_order(sketches[1:], np.zeros(12), 0.0, 5, learnt, pending)
+    for learnt, pending, threshold, expected in (
+        (none, label, 0.1, [1]),
+        (label, none, 0.1, [1, 0]),
+        (none, label, 0.0, [1, 0]),
+    ):
+        picks = review_order(sketches[1:], np.zeros(12), threshold, 5, learnt, pending)
         assert [family[1:][pick.row] for pick in picks] == expected
 
 

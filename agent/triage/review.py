@@ -1,23 +1,25 @@
 """The recent files most worth an analyst's label."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
 
+from agent.explain.similarity import batches
 from agent.retraining.inputs import installed_kit, local_rows
 from agent.scanning.classifier import Classifier
 from agent.store import corrections, files, kits, models
 from agent.store.database import Connection
 from agent.store.site import Site
+from agent.triage.alerts import alert_queue, catch_up
+from agent.triage.files import path_text
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.common.records import Record
-from vendor_kit.model.rows import batch_rows
+from vendor_kit.common.wording import moment
 from vendor_kit.model.scoring import sigmoid
 from vendor_kit.model.similarity import Space
 from vendor_kit.monitoring.review import Pick, review_order
-from vendor_kit.training.material import LocalRows
 
 MOST_FILES = 50_000
 _REFERENCE_FILES = 2000
@@ -34,10 +36,12 @@ class ReviewItem(Record):
     reason: str
     last_seen: datetime
     path: str | None
+    cluster: int | None  # in `insitu alerts`, if it has alerted
 
 
 def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewItem]:
     """Best first. Files are scored anew, since another model may have scanned them."""
+    catch_up(site)
     with site.database.reading() as connection:
         classifier = Classifier.load(site, connection)
         model, columns = classifier.model, classifier.model.columns
@@ -48,7 +52,7 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
         space, vendor_rows = reference
         names: list[str] = []
         sketches, margins = [], []
-        for batch in _batches(connection, recent, columns):
+        for batch in batches(connection, recent, columns):
             names += batch.names
             sketches.append(space.sketch(batch.vectors))
             margins.append(model.margins(batch.vectors))
@@ -62,17 +66,29 @@ def review_list(site: Site, count: int = 20, days: float = 30) -> list[ReviewIte
             np.concatenate([space.sketch(vendor_rows), learnt]),
             pending,
         )
-        return [
-            _item(connection, classifier, pick, names[pick.row], scored[pick.row]) for pick in picks
-        ]
+        alerting = {names[row]: int(row) for row in np.flatnonzero(model.verdicts(scored))}
+        marked, others = (
+            [
+                _item(connection, classifier, pick, names[pick.row], scored[pick.row])
+                for pick in part
+            ]
+            for part in (_like_benign(connection, alerting, count), picks)
+        )
+    shown = {item.cluster for item in marked}
+    return [*marked, *(item for item in others if item.cluster not in shown)][:count]
 
 
-def _batches(
-    connection: Connection, stored: Sequence[Any], columns: Sequence[str]
-) -> Iterator[LocalRows]:
-    step = batch_rows(len(columns))
-    for start in range(0, len(stored), step):
-        yield local_rows(connection, stored[start : start + step], columns)
+def _like_benign(connection: Connection, alerting: Mapping[str, int], most: int) -> list[Pick]:
+    """The latest alert of each cluster that has a benign correction. `alerting` gives its row."""
+    picks = []
+    for cluster in alert_queue(connection, most).clusters:
+        rows = [alerting[file.sha256] for file in cluster.examples if file.sha256 in alerting]
+        if cluster.resembles_benign and rows:
+            reason = f"flagged, but {cluster.remark}"
+            if cluster.alerts > 1:
+                reason += f"; one of {cluster.alerts:,} open alerts in its cluster"
+            picks.append(Pick(rows[0], cluster.alerts, 0, reason))
+    return picks
 
 
 def _reference(
@@ -102,7 +118,7 @@ def _corrected(
 
     def sketches(learnt: bool) -> Vectors:
         rows = [row for row in standing if ((row.sha256, row.label) in trained) == learnt]
-        parts = (batch.vectors for batch in _batches(connection, rows, columns))
+        parts = (batch.vectors for batch in batches(connection, rows, columns))
         none = np.empty((0, len(columns)), np.float32)
         return np.concatenate([space.sketch(none), *map(space.sketch, parts)])
 
@@ -113,7 +129,6 @@ def _item(
     connection: Connection, classifier: Classifier, pick: Pick, sha256: str, margin: float
 ) -> ReviewItem:
     (file,) = files.with_hash(connection, sha256)
-    path, last_seen = file.path, file.last_seen
     margins = np.array([margin])
     return ReviewItem(
         sha256=sha256,
@@ -126,6 +141,7 @@ def _item(
         else None,
         cluster_size=pick.cluster_size,
         reason=pick.reason,
-        last_seen=datetime.fromtimestamp(int(last_seen), UTC),
-        path=path.decode(errors="backslashreplace") if path else None,
+        last_seen=moment(file.last_seen),
+        path=path_text(file.path),
+        cluster=file.cluster_id,
     )

@@ -1,0 +1,1 @@
+"""Find past verdicts, group open alerts, and label many at once."""
