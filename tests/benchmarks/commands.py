@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from agent import Site
 from tests import support
 
 ROWS = (5000, 50_000)
@@ -58,6 +59,8 @@ def time_commands(folder, table, count, runner, settings):
     site("approve", 1)
     site("rollback")
     site("reject", 1)
+    with Site.open(folder / "site") as opened:
+        figures["states"] = [model.state for model in opened.models()]
     return figures
 
 
@@ -76,6 +79,10 @@ def run(small: bool) -> dict:
         with tempfile.TemporaryDirectory() as folder:
             figures[f"{count}_rows"] = time_commands(Path(folder), table, count, runner, settings)
     return figures
+
+
+def check(figures):
+    assert figures["3000_rows"]["states"] == ["active", "rejected"]
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ import psutil
 from tests.agent.daemon.harness import Daemon, configure
 from tests.agent.scanning import makers
 from tests.agent.scanning.tools import ask
-from tests.benchmarks.daemon_site import corpus_files, main, settings_for, workplace
 from tests.benchmarks.scan import write_unseen
+from tests.real_site import corpus_files, main, settings_for, workplace
 from tests.support import BIN
 
 
@@ -99,7 +99,13 @@ def run(small: bool) -> dict:
             figures["refusals_s"] = refusals_s(daemon)
         figures["unpacker_peak_mb"] = unpacker_peak_mb(daemon)
         figures["corpus"] = zip_against_its_files(daemon.home, files, 1 if small else 3)
+        figures["members_logged"] = len(daemon.events()[-1]["insitu"]["members"])
     return figures
+
+
+def check(figures):
+    assert figures["members_logged"] == figures["files"] > 5
+    assert figures["unpacker_peak_mb"] < 200
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ import httpx
 from agent.store import corrections, models
 from agent.store.site import Site
 from tests.agent.daemon.harness import Daemon, add_candidate, configure, eventually
-from tests.benchmarks.daemon_site import main, workplace
+from tests.real_site import main, workplace
 from tests.support import invoke
 from vendor_kit.features.synthetic import synthetic_pe
 
@@ -162,6 +162,11 @@ def survive(wanted, whole_retrains):
 
 def run(small: bool) -> dict:
     return survive(4 if small else 100, whole_retrains=not small)
+
+
+def check(figures):
+    assert figures["kills"] == {"label": 1, "approve": 1, "retrain": 1, "daemon": 1}
+    assert figures["corrections_checked"] >= 10
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from agent.store.files import Digests
 from agent.store.site import Site
 from tests.agent.daemon.harness import (
     NO_SCHEDULE,
@@ -22,7 +23,8 @@ from tests.agent.daemon.harness import (
     eventually,
     instream,
 )
-from tests.benchmarks.daemon_site import corpus_files, main, milliseconds, settings_for, workplace
+from tests.real_site import corpus_files, main, milliseconds, settings_for, workplace
+from vendor_kit.features.extract import extract
 
 CLIENTS = 4
 
@@ -46,6 +48,18 @@ def throughput(daemon, files):
         list(clients.map(lambda data: timed_stream(daemon, data), files))
     figures = rates(files, time.perf_counter() - started)
     return figures | {"cpu_ms_a_file": round(1000 * (cpu_seconds(daemon) - spent) / len(files), 2)}
+
+
+def bare_ms(files):
+    """CPU time a file in this process, for extraction alone and for the three hashes."""
+    extract(files[0])
+    figures = {}
+    for name, work in (("extraction", extract), ("hashes", lambda d: Digests.of_pieces([d]))):
+        started = time.process_time()
+        for data in files:
+            work(data)
+        figures[name] = round(1000 * (time.process_time() - started) / len(files), 2)
+    return figures
 
 
 def cpu_seconds(daemon):
@@ -138,6 +152,9 @@ def run(small: bool) -> dict:
             hashes = [event["file"]["hash"]["sha256"] for event in daemon.events()]
             figures["clamd_known"] = milliseconds([timed_stream(daemon, d) for d in files * 3])
             figures["throughput_unseen"] = throughput(daemon, list(map(unseen, files * 3)))
+            bare = figures["bare_cpu_ms_a_file"] = bare_ms(files * 3)
+            share = bare["extraction"] / figures["throughput_unseen"]["cpu_ms_a_file"]
+            figures["share_of_bare_extraction"] = round(share, 2)
             figures["throughput_known"] = throughput(daemon, files * 3)
             figures["clamdscan_unseen"] = through_clamdscan(daemon, files * 3)
             for name, requests in (
@@ -148,8 +165,19 @@ def run(small: bool) -> dict:
                 figures[name] = timed_http(daemon, requests)
             most = 20 if small else None
             figures["unseen_during_retrain"] = during_retrain(daemon, files, hashes[:100], most)
+            idle, busy = figures["clamd_unseen"], figures["unseen_during_retrain"]
+            figures["p99_times_idle"] = round(busy["p99_ms"] / idle["p99_ms"], 2)
+            figures["errors"] = sum(e["insitu"]["verdict"] == "error" for e in daemon.events())
+            figures["distinct_files_logged"] = len(set(hashes))
             figures["resident_mib_after_scans"] = memory(daemon, files, 100 if small else 50_000)
             return figures
+
+
+def check(figures):
+    assert figures["distinct_files_logged"] == figures["files"] > 15
+    assert figures["errors"] == 0
+    assert figures["unseen_during_retrain"]["count"] == 20
+    assert figures["resident_mib_after_scans"]["100"]["daemon"] < 600
 
 
 if __name__ == "__main__":

@@ -78,10 +78,14 @@ def at_a_site(training, later):
             review_list(site, 1)  # loads the compiled code
             with site.database.reading() as connection:
                 state, _ = timed(lambda: drift_state(connection))
+            reviewing, picks = timed(lambda: review_list(site, 100, days=366))
+            assessing, drift = timed(lambda: site_drift(site))
             return {
                 "files": len(later),
-                "review_100_s": timed(lambda: review_list(site, 100, days=366))[0],
-                "drift_s": timed(lambda: site_drift(site))[0],
+                "files_in_weeks": sum(week.files for week in drift.weeks),
+                "distinct_picks": len({pick.sha256 for pick in picks}),
+                "review_100_s": reviewing,
+                "drift_s": assessing,
                 "state_for_status_s": state,
             }
 
@@ -98,6 +102,10 @@ def run(small: bool) -> dict:
         },
         "site": at_a_site(training, later.take(slice(500 if small else 50_000))),
     }
+
+
+def check(figures):
+    assert (figures["site"]["files_in_weeks"], figures["site"]["distinct_picks"]) == (500, 100)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 python -m tests.benchmarks.extract [--small] [--thrember PYTHON] [--peer-seconds N] [FOLDER...]
 
-Each FOLDER is another set of PE files to measure, besides the corpus. thrember takes each set's
-files in a seeded random order until its time is spent; the two are compared on those files.
+Each FOLDER is another set of PE files to measure, besides the corpus. The peer takes each set's
+files in a seeded random order until its time is spent; the two are compared on those files. Without
+--thrember, the peer is the tests' plain version of the format, which does most of thrember's work.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import numpy as np
 import psutil
 
 from tests import support
+from tests.vendor_kit.features import reference
 from vendor_kit.features.builder import PeSpec, build_pe
 from vendor_kit.features.bulk import extract_locally
 from vendor_kit.features.columns import COLUMNS
@@ -35,6 +37,7 @@ UNSTABLE = [COLUMNS.index(f"pefilewarnings.{name}") for name in (11, 12, 84, 85,
 
 
 def run(small, thrember=None, folders=(), peer_seconds=PEER_SECONDS):
+    peer_seconds = 1 if small else peer_seconds
     sets = {"corpus": support.pe_corpus(), **{folder.name: folder for folder in folders}}
     files = {name: list(walk([folder]))[:: 16 if small else 1] for name, folder in sets.items()}
     with tempfile.TemporaryDirectory() as scratch:
@@ -45,8 +48,8 @@ def run(small, thrember=None, folders=(), peer_seconds=PEER_SECONDS):
             },
             "data_set": data_set(200 if small else 10_000, thrember, Path(scratch)),
             "jobs": jobs(files["corpus"], 1 if small else 8, Path(scratch)),
-            "worker": worker(100 if small else 5000),
-            "large_file": large_file((20 if small else 200) * 10**6),
+            "worker": worker(2000 if small else 5000),
+            "large_file": large_file((50 if small else 200) * 10**6),
         }
 
 
@@ -69,18 +72,47 @@ def one_core(paths, thrember, peer_seconds, scratch):
         start = time.process_time()
         vectors[row] = extract(data).vector
         seconds.append(time.process_time() - start)
-    figures = {"ours": speed(paths, seconds)}
     if thrember:
         theirs = peer(thrember, scratch, files=paths, budget=peer_seconds)
-        done = len(theirs["seconds"])
-        differs = ~np.isclose(vectors[:done], theirs["vectors"], rtol=1e-5, atol=0)
-        figures |= {
-            "thrember": speed(paths[:done], theirs["seconds"]),
-            "times_faster": float(theirs["seconds"].sum() / sum(seconds[:done])),
+        differs = ~np.isclose(vectors[: len(theirs["seconds"])], theirs["vectors"], 1e-5, 0)
+        parity = {
             "files_that_differ": int(differs.any(axis=1).sum()),
             "but_for_unstable_warnings": int(np.delete(differs, UNSTABLE, 1).any(axis=1).sum()),
         }
-    return figures
+    else:
+        theirs, parity = {"seconds": plain_seconds(paths, peer_seconds)}, {}
+    done = len(theirs["seconds"])
+    ratio = float(np.sum(theirs["seconds"]) / sum(seconds[:done]))
+    command = command_seconds(paths, scratch)
+    return parity | {
+        "ours": speed(paths, seconds) | {"vectors": int(np.isfinite(vectors).all(axis=1).sum())},
+        "thrember" if thrember else "plain": speed(paths[:done], theirs["seconds"]),
+        "times_faster": ratio,
+        "command_cpu_seconds": command,
+        "command_times_faster": ratio * sum(seconds) / command,
+    }
+
+
+def plain_seconds(paths, budget):
+    """A full pefile parse, each pattern on each string, and NumPy's windows. No signatures."""
+    seconds = []
+    for path in paths:
+        data, start = path.read_bytes(), time.process_time()
+        for section in reference.FullParse(data=data).sections:
+            section.get_entropy()
+        reference.string_facts(data)
+        reference.byte_entropy(data)
+        seconds.append(time.process_time() - start)
+        if sum(seconds) > budget:
+            break
+    return seconds
+
+
+def command_seconds(paths, scratch):
+    """CPU time of the whole command and its one worker: start, hashes, parsing and the table."""
+    before = sum(os.times()[2:4])
+    support.vendor("extract", *paths, "-o", scratch / "files.parquet", "--jobs", 1)
+    return sum(os.times()[2:4]) - before
 
 
 def speed(paths, seconds):
@@ -172,6 +204,15 @@ def large_file(size):
 def worker_process():
     [process] = [p for p in psutil.Process().children() if "features.worker" in str(p.cmdline())]
     return process
+
+
+def check(figures):
+    corpus = figures["one_core"]["corpus"]
+    assert corpus["ours"]["vectors"] == corpus["ours"]["files"] > 15
+    assert figures["data_set"]["rows"] == 200
+    assert figures["worker"]["growth_megabytes"] < 10
+    assert figures["large_file"]["error"] is None
+    assert figures["large_file"]["times_its_size"] < 2.5
 
 
 if __name__ == "__main__":

@@ -104,6 +104,13 @@ def timed(home, arguments):
     }
 
 
+def check(figures):
+    for kind in ("csv", "jsonl", "md5sum", "misp", "xlsx"):
+        assert figures[kind]["accepted"] == figures["rows"], kind
+    assert (figures["csv_again"]["accepted"], figures["csv_again"]["unchanged"]) == (0, 2000)
+    assert 0 < figures["table"]["accepted"] <= figures["rows"]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true")

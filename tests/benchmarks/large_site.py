@@ -21,7 +21,7 @@ from agent.store.settings import RetentionSettings
 from agent.store.site import Site
 from tests import support
 from tests.agent.daemon.harness import correct
-from tests.benchmarks.daemon_site import corpus_files, main, workplace
+from tests.real_site import corpus_files, main, workplace
 from vendor_kit.features.columns import EXTRACTOR_VERSION
 from vendor_kit.features.extract import extract
 from vendor_kit.features.synthetic import synthetic_pe

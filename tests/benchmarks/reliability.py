@@ -88,5 +88,13 @@ def run(small: bool) -> dict:
     return {"seeds": seeds, "shuffles": shuffles, "first_alarm": first_alarms, **summary}
 
 
+def check(figures):
+    whole = {key: value["mean"] for key, value in figures["whole"].items()}
+    assert 0.05 < whole["marked"] < 0.15
+    assert whole["ratio"] > 5
+    assert whole["shuffled_weeks_alarm"] == 0
+    assert whole["real_weeks_alarm"] > 0.1
+
+
 if __name__ == "__main__":
     print(json.dumps(run(small=False), indent=2))

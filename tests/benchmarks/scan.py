@@ -10,9 +10,10 @@ from pathlib import Path
 
 import psutil
 
+from agent import Site
 from tests import support
 from tests.agent.daemon.harness import Daemon
-from tests.benchmarks.daemon_site import corpus_files, main, workplace
+from tests.real_site import corpus_files, main, workplace
 from tests.support import BIN, insitu
 
 
@@ -58,6 +59,32 @@ def help_seconds(repeats):
     return round(statistics.median(times), 2)
 
 
+def against_imports(home, data, repeats):
+    """Whole processes, in turn, as multiples of importing the two libraries that a site needs."""
+    rounds = []
+    for _ in range(repeats):
+        unseen = write_unseen(home.parent / "unseen", [data])
+        commands = {
+            "imports": ["python", "-c", "import numpy, sqlalchemy.orm"],
+            "scan": ["insitu", "--home", home, "scan", unseen],
+            "status": ["insitu", "--home", home, "status"],
+        }
+        rounds.append({name: wall_and_cpu(command) for name, command in commands.items()})
+    return {
+        name: {
+            clock: round(statistics.median(r[name][clock] / r["imports"][clock] for r in rounds), 2)
+            for clock in ("wall", "cpu")
+        }
+        for name in ("scan", "status")
+    }
+
+
+def wall_and_cpu(command):
+    started, spent = time.perf_counter(), sum(os.times()[2:4])
+    support.run(*command, expect=(0, 1))
+    return {"wall": time.perf_counter() - started, "cpu": sum(os.times()[2:4]) - spent}
+
+
 def run(small: bool) -> dict:
     files, repeats = corpus_files(), 1 if small else 5
     typical = sorted(files, key=len)[len(files) // 2]
@@ -75,13 +102,21 @@ def run(small: bool) -> dict:
         home = folder / "site"
         figures = {"files": len(many), "help_s": help_seconds(repeats)}
         figures["cold_one_file_s"] = seconds_for(home, [typical], repeats=repeats)
+        figures["times_the_imports"] = against_imports(home, typical, 2 * repeats - 1)
         for jobs in () if small else (1, 2):
             figures[f"jobs_{jobs}_s"] = seconds_for(home, many, "--jobs", jobs)
         figures["peak_mb"] = {name: peak_mb(home, *load) for name, load in loads.items()}
         with Daemon(home, folder):
             figures["daemon_one_file_s"] = seconds_for(home, [typical], repeats=repeats)
             figures["daemon_s"] = seconds_for(home, many)
+        with Site.open(home) as site:
+            figures["files_on_record"] = site.status().files
     return figures
+
+
+def check(figures):
+    assert figures["files_on_record"] == figures["files"] + 4
+    assert 100 < figures["peak_mb"]["one_small_file"] < 500
 
 
 if __name__ == "__main__":

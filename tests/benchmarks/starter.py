@@ -79,3 +79,9 @@ def run(small):
         figures["timeline"] = costs | {"rows": rows}
         costs, [result] = measured(folder, "insitu-vendor", "simulate", "kit", mock, "--sites", 2)
         return figures | {"simulate": costs | {"rows": result["local_rows"]}}
+
+
+def check(figures):
+    assert sum(sum(counts.values()) for counts in figures["starter"]["sets"].values()) > 400
+    assert figures["scan"]["files"] == figures["retrain"]["corrections"] == 5
+    assert figures["retrain"]["state"] in ("awaiting approval", "not passed")

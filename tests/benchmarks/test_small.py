@@ -1,13 +1,18 @@
-"""Every benchmark still runs. Each makes its own checks; none is timed here."""
+"""The small version of every benchmark gives the right values. None is judged by its time."""
 
 import json
+from importlib import import_module
 
 import pytest
 
-from tests.benchmarks.__main__ import NAMES, figures_of
+from tests.benchmarks.__main__ import NAMES
 
 
 @pytest.mark.usefixtures("shared")
 @pytest.mark.parametrize("name", NAMES)
-def test_the_small_version_gives_figures(name):
-    assert json.loads(json.dumps(figures_of(name, small=True)))
+def test_the_small_version_gives_the_right_figures(name):
+    benchmark = import_module(f"tests.benchmarks.{name}")
+    figures = json.loads(json.dumps(benchmark.run(small=True)))
+    assert figures
+    if hasattr(benchmark, "check"):
+        benchmark.check(figures)

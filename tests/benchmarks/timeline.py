@@ -80,5 +80,14 @@ def run(small: bool) -> dict:
     }
 
 
+def check(figures):
+    played = figures["every_strategy"]
+    frozen = played["frozen"]["whole"]
+    assert 0.6 < frozen < figures["cross_validated_f1"] - 0.05  # the table drifts
+    assert min(played[name]["whole"] for name in ("full", "uncertainty", "review")) > frozen
+    assert [played[name]["labels"] for name in ("frozen", "uncertainty", "insitu")] == [0, 400, 400]
+    assert played["reject-quartile"]["quarantined"] > played["reject"]["quarantined"] > 0
+
+
 if __name__ == "__main__":
     print(json.dumps(run(small=False), indent=2))

@@ -11,8 +11,8 @@ import numpy as np
 
 from agent.store.site import Site
 from tests.agent.daemon.harness import Daemon, configure, correct
-from tests.benchmarks.daemon_site import main, workplace
 from tests.benchmarks.large_site import database_mib, fill, schedule_facts, timed
+from tests.real_site import main, workplace
 from vendor_kit.features.extract import extract
 from vendor_kit.features.synthetic import synthetic_pe
 
@@ -44,10 +44,17 @@ def run(small: bool) -> dict:
                 unchanged = unchanged + 1 if size == before else 0
             return figures | {
                 "database_mib_after": size,
+                "problems": daemon.health()["problems"],
                 "seconds": round(time.monotonic() - started),
                 "peak_log_mib": peak >> 20,
                 "slowest_correction_s": round(max(waits), 2),
             }
+
+
+def check(figures):
+    assert figures["problems"] == []
+    assert figures["database_mib_after"] <= figures["database_mib_before"]
+    assert figures["peak_log_mib"] < 16
 
 
 if __name__ == "__main__":

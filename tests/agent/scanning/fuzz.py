@@ -103,7 +103,7 @@ def fuzz(scan, count, folder, seed=0):
 
 
 def main(count):
-    from tests.benchmarks.daemon_site import workplace
+    from tests.real_site import workplace
 
     folder = Path(tempfile.mkdtemp(prefix="insitu-fuzz-"))
     with workplace(True) as place, Site.open(place / "site") as site:

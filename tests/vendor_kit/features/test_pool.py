@@ -11,7 +11,6 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.benchmarks import extract as benchmark
 from tests.vendor_kit.features.reference import PLAIN, FullParse, full_sample
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.builder import PeSpec, build_pe
@@ -193,13 +192,3 @@ def test_a_broken_installation_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with ExtractorPool(1, Limits()) as pool, pytest.raises(InsituError, match="no such library"):
         pool.extract(GOOD)
-
-
-def test_memory_is_flat_over_many_scans():
-    assert benchmark.worker(2000)["growth_megabytes"] < 10
-
-
-def test_a_large_file_is_held_once_by_each_side():
-    figures = benchmark.large_file(50 * 10**6)
-    assert figures["error"] is None
-    assert figures["times_its_size"] < 2.5

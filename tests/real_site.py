@@ -1,4 +1,4 @@
-"""What the benchmarks of a running site share."""
+"""A site with a kit from real PE headers, outside pytest: for benchmarks and fuzz runs."""
 
 import argparse
 import json
