@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from agent.labels.logbook import digest_of, logged_facts
+from agent.labels.audit_entries import digest_of, logged_facts
 from agent.store import audit_reading, corrections, kits, models, tokens
 from agent.store.audit_reading import MOST_FAULTS, Entry, Fault, Verification
 from agent.store.corrections import LIVE, Correction, State

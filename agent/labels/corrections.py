@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from agent.labels.audit_entries import log_change
 from agent.labels.decisions import Outcome, Result, Statement, plan
-from agent.labels.logbook import log_change
 from agent.store import corrections, files, label_steps, models, superseded
 from agent.store.corrections import LIVE, Correction, State
 from agent.store.database import Connection

@@ -28,6 +28,8 @@ class Statement(NamedTuple):
 
 
 class Result(StrEnum):
+    """What became of one statement."""
+
     APPLIED = "applied"
     WAITING = "waiting"
     DISPUTED = "disputed"
@@ -39,6 +41,8 @@ ACCEPTED = (Result.APPLIED, Result.WAITING, Result.DISPUTED)
 
 
 class Outcome(NamedTuple):
+    """One statement's result, the file that it bound to, and a remark for the user."""
+
     result: Result
     sha256: str | None = None
     reason: str = ""
@@ -46,6 +50,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """An outcome for each statement, and the changes to store."""
+
     outcomes: list[Outcome]
     # Each with the file that it binds to, or None while a weak hash waits.
     added: list[tuple[Statement, str | None]]

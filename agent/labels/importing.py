@@ -43,6 +43,8 @@ class Order:
 
 
 class RowResult(NamedTuple):
+    """What became of one row. `where` names the row, the member or the file."""
+
     where: str
     result: Result
     hash: str | None
@@ -98,6 +100,7 @@ def kit_columns(site: Site) -> tuple[str, ...]:
 def import_claims(
     site: Site, claims: Iterable[Claim], order: Order, progress: Progress = silent
 ) -> Imported:
+    """Store what the claims say in one transaction, or in a dry run only say what would happen."""
     gathered = _gather(site, claims, order, progress)
     statements = [statement for _, statement, _ in gathered.rows if statement]
     with site.database.writing() as connection, large_import(connection, keep=not order.dry_run):

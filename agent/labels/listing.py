@@ -17,6 +17,8 @@ _STATES = ("applied", "disputed", *(state.value for state in State if state != S
 
 
 class Listed(NamedTuple):
+    """A correction as `insitu label list` shows it."""
+
     id: int
     hash: str
     sha256: str | None

@@ -16,7 +16,7 @@ _MAX_TAGS = 4_000_000
 _LEAST_CHARACTERS_PER_OBJECT = 24  # on average; a hash alone has 32
 _BETWEEN = re.compile(r"(?:[\s\ufeff]+|```\w*|(?://|#)[^\r\n]*)*+")
 _NEXT_PAGE = re.compile(
-    r"(?:odata)?next(?:link|page|url|cursor|token|pagetoken|offset)?|(?:has)?more"
+    r"(?:odata|has)?next(?:link|page|url|cursor|token|pagetoken|offset)?|(?:has)?more"
 )
 _TOTAL = re.compile(r"total(?:count|items|results|records)?|odatacount|num(?:found|results)")
 _ABOUT_THE_PAGE = ("meta", "metadata", "pagination", "paging", "pageinfo", "links", "hits")

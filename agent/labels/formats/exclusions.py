@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from agent.labels.formats.field_names import names_other_digest, names_something_else
+from agent.labels.formats.field_names import SECTION_NAME, names_other_digest, names_something_else
 from vendor_kit.tables.dates import unix_seconds
 from vendor_kit.tables.sheet import shown
 
@@ -34,11 +34,13 @@ _NO_FILE = re.compile(r"tag|signature|reg_\w+|application/(?:x-x509|pkix|ocsp).*
 # Pairs of counts of which the first is smaller if bytes went unhashed.
 _BYTES = (("seenbytes", "totalbytes"), ("hashedsize", "size"))
 _NOT_DIGITS = re.compile(r"[.,]0{1,2}$|[\s.,']")  # what a spreadsheet adds to a count
+_CERTIFICATE = ("subject", "issuer")
+_FILE_NAMES = ("path", "filepath", "filename", "image")
 _BYTES_LOST = ("missingbytes", "overflowbytes")
 
 EXCLUDING_FIELDS = frozenset(
     (*_IF_ON, *_IF_OFF, *_STATES, *_EXPIRY, *_TYPES, *_BYTES_LOST, *sum(_BYTES, ()), "start")
-) | {"name"}
+) | {"name", "section", "filesource", *_CERTIFICATE, *_FILE_NAMES}
 
 
 def why_excluded(fields: Mapping[str, str]) -> str | None:
@@ -46,6 +48,8 @@ def why_excluded(fields: Mapping[str, str]) -> str | None:
     for key, value in fields.items():
         if value and (reason := _reason(key, value)):
             return reason
+    if all(map(fields.get, _CERTIFICATE)) and not any(map(fields.get, ("name", *_FILE_NAMES))):
+        return "it is the hash of a certificate, not of a file"
     return _PARTIAL if _is_partial(fields) else None
 
 
@@ -60,6 +64,10 @@ def _reason(key: str, value: str) -> str | None:
         return f"it is marked as {value}" if value.lower().replace("_", "") in ended else None
     if key in _EXPIRY:
         return "the indicator has expired" if _has_passed(value) else None
+    if key in ("name", "section") and SECTION_NAME.fullmatch(value):
+        return "it is the hash of a section, not of a file"
+    if key == "filesource" and value in ("ScanPe", "ScanPkcs7"):  # Strelka scans signatures apart
+        return _PARTIAL
     if key == "name" and ".hash" in value and names_something_else(value):  # OCSF's observables
         return f"{shown(value)} is not the file that the record is about"
     # A longer type is a description, such as "PE32 executable, 5 sections".

@@ -30,6 +30,7 @@ _FILE_TYPE = re.compile(
     "|malwaresample"
 )
 _WORD = re.compile(r"(?i:md5|sha-?\d+|ja[34]s?|x509)|[A-Z]?[a-z]+|(?:(?!SHA\d|MD5)[A-Z](?![a-z]))+")
+SECTION_NAME = re.compile(r"(?:\.(?:text|r?data|[iepx]data|rsrc|reloc|bss|tls)|UPX\d)(?!\S)")
 
 
 def _word_set(words: str) -> frozenset[str]:
@@ -52,7 +53,7 @@ _PARTS = _word_set(
 _OTHER_FILES = _word_set(
     "parent grandparent ancestor initiating initiator actor acting causality caller responsible "
     "child children childproc dropped extracted unpacked dump dumped procdump procmemory payloads "
-    "behavior behaviour processes related similar reference shadow galaxy old before previous "
+    "processes related similar reference shadow galaxy old before previous "
     "agent sensor host device"
 )
 

@@ -193,7 +193,7 @@ def _hash_fields(header: Sequence[str], paths: Sequence[tuple[str, ...]]) -> lis
             is_flag = key == "ioc" and sibling(position, ["datatype"]) is not None
             if not is_flag and (type_at is not None or (len(path) == 1 and key != "data")):
                 return [HashField(position, ANY_HASH, type_at)]
-    return []
+    return [HashField(p, ANY_HASH) for p, path in enumerate(paths) if path == ("pattern",)]
 
 
 def _label_fields(
@@ -210,6 +210,7 @@ def _label_fields(
             if p not in guesses
             and (
                 (path[-1] in own and path[:-1] in near)
+                or (len(path) == 2 and path[0] in own and path[1] in ("value", "name"))
                 or not nested.isdisjoint((path[-1], "".join(path[-2:])))
             )
         )

@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from agent.labels.formats.claims import HASH_PATTERN, NO_HASH, HashClaim, PassedOver, digest_in
-from agent.labels.formats.field_names import hash_name, names_other_digest, names_something_else
+from agent.labels.formats.field_names import (
+    SECTION_NAME,
+    hash_name,
+    names_other_digest,
+    names_something_else,
+)
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.nested import tree_claims
 from agent.labels.formats.records import GUESS_ONLY, Context, hash_claim
@@ -27,7 +32,6 @@ _KEY = re.compile(r"(?:^|[\s,;|])([A-Za-z][\w.-]{0,60})=")
 _PHRASE_END = re.compile(r" - |[,;:#()]")
 _SCORE = re.compile(r"^[01]\.\d+$|\bscore [01]\.\d")
 _AROUND_HASH = re.compile(rf"(?:^|(?<=\s))({HASH_PATTERN})(?=[\s:]|$)")
-_SECTION = re.compile(r"\.(?:text|r?data|[iepx]data|rsrc|reloc|bss|tls)\b")
 _MOST_FIELDS = 10_000
 
 
@@ -176,12 +180,14 @@ def _split(sheet: Sheet, row: Row, line: str) -> tuple[list[str], Sequence[str],
 def _is_other_kind(text: str) -> bool:
     """Is this the name of a kind of digest, and not a file's name or a remark?"""
     is_name = re.fullmatch(r"\(?[\w-]+(?: [\w-]+)?\)?", text) is not None
-    return bool(_SECTION.match(text)) or (is_name and names_other_digest(text))
+    return bool(SECTION_NAME.match(text)) or (is_name and names_other_digest(text))
 
 
 def _names_other_hash(text: str) -> bool:
     """Does the text before a hash give it to something else, as "Parent SHA256" does?"""
     if re.search(r"\w\.\w{2,4}$", text):  # a file's name
         return False
-    is_key = re.search("(?i)md5|sha|hash", text) and len(text.split()) <= 4
-    return _is_other_kind(text) or bool(is_key and names_something_else(text))
+    words = text.split() or [""]
+    if not re.search("(?i)md5|sha|hash", words[-1]):
+        return _is_other_kind(text)
+    return names_something_else(" ".join(words if len(words) <= 4 else words[-2:]))

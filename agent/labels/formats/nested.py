@@ -167,7 +167,7 @@ class _Search:
 
     def _context(self, wrapper: _Record) -> Context:
         cells, layout, _, outer = wrapper
-        authority, words = stated_words(cells, layout)
+        authority, words = stated_words(cells, layout, self.labelling)
         if not self.labelling.column:
             words = list(filter(self.labelling.knows, words))
             if not words and (words := vague_words(cells, layout, self.labelling)):
@@ -185,15 +185,17 @@ class _Search:
 
     def _apportioned(self, exhibits: Sequence[_Record]) -> Iterator[_Record]:
         """A false alarm clears all of a case's files, but a true one needs only one to be bad."""
-        files = {r.found.digest for r in exhibits if isinstance(r.found, FileHash)}
+        files = {
+            r.found.digest for r in exhibits if isinstance(r.found, FileHash) and not r.is_process
+        }
         for record in exhibits:
             context = record.context
-            if MALICIOUS in map(self.labelling.label_of, context.words):
-                if record.is_process:
-                    reason = "it is a process in a true alert, which need not be malware itself"
-                    context = context._replace(excluded=reason)
-                elif len(files) > 1:
-                    context = context._replace(words=(), hints=(*context.hints, *context.words))
+            is_true = MALICIOUS in map(self.labelling.label_of, context.words)
+            if record.is_process and (is_true or (files and self.labelling.default == MALICIOUS)):
+                reason = "it is a process in an alert, which need not be malware itself"
+                context = context._replace(excluded=reason)
+            elif is_true and len(files) > 1:
+                context = context._replace(words=(), hints=(*context.hints, *context.words))
             yield record._replace(context=context)
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from agent.labels.formats import stix
 from agent.labels.formats.claims import (
     HASH_KINDS,
     NO_HASH,
@@ -122,7 +123,10 @@ def record_hash(cells: Sequence[str], layout: Layout) -> FileHash | str:
                 if first.digest != digest and first.field.name.length == field.name.length:
                     return SEVERAL_FILES
         if found:
-            return found[max(found)]
+            # Some sensors write zeros for a hash that they did not compute.
+            return max(
+                found.values(), key=lambda one: (any(one.digest.strip("0")), len(one.digest))
+            )
     return reason
 
 
@@ -137,6 +141,8 @@ def _digests(cells: Sequence[str], field: HashField, layout: Layout) -> list[str
         tags = (tag for position in layout.tags for tag in cells[position].split(","))
         if not length and (other := next(filter(names_other_digest, tags), None)):
             return f"it is tagged {shown(other.strip())}, which is not a file's hash"
+    if cell.startswith("[") and (files := stix.pattern_hashes(cell)):
+        cell = ",".join(digest for hashes in files for digest in hashes.values())
     digest = digest_in(cell)
     digests = [digest] if digest else list(filter(None, map(digest_in, _LISTED.split(cell))))
     if length and digests and len(digests[0]) != length and field.type_at is not None:
@@ -144,15 +150,22 @@ def _digests(cells: Sequence[str], field: HashField, layout: Layout) -> list[str
     return [d for d in digests if length in (0, len(d))] or f"{NO_HASH}: {shown(cell)}"
 
 
-def stated_words(cells: Sequence[str], layout: Layout) -> tuple[Authority, list[str]]:
+def stated_words(
+    cells: Sequence[str], layout: Layout, labelling: Labelling
+) -> tuple[Authority, list[str]]:
     """Give what the record's best field for labels holds, which may be empty."""
     for authority, positions in layout.labels:
-        words = [cells[position] for position in positions]
+        words = [cells[p] for p in positions if not cells[p].upper().startswith("TLP:")]
         if authority is Authority.FLAG:
             words = [_FLAGS.get(word.lower(), word) for word in words]
         elif authority is Authority.CASE:
             # `classification` may say how secret a record is, and `disposition` what a tool did.
-            words = [w for w in words if not _MARKING.fullmatch(w) and not is_event_word(w)]
+            words = [
+                word
+                for word in words
+                if labelling.is_telling(word)
+                or not (_MARKING.fullmatch(word) or is_event_word(word))
+            ]
         elif (number := layout.own.get("verdictid")) in positions:
             words = [cells[p] for p in positions if p != number]
             words = words or [_OCSF_VERDICTS.get(cells[number], "unknown")]
@@ -176,7 +189,7 @@ def record_label(
     cells: Sequence[str], layout: Layout, labelling: Labelling, context: Context = NO_CONTEXT
 ) -> int | str:
     """Give the record's label, or the reason why it has none."""
-    authority, words = stated_words(cells, layout)
+    authority, words = stated_words(cells, layout, labelling)
     if context.words and (context.authority < authority or not any(words)):
         authority, words = context.authority, list(context.words)
     elif labelling.column and not layout.labels:

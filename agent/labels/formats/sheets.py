@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agent.labels.formats.claims import HashClaim, PassedOver, digest_in
-from agent.labels.formats.field_names import field_key, names_something_else
+from agent.labels.formats.field_names import field_key, names_something_else, typed_length
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.layout import ANY_HASH, HashField, Layout
 from agent.labels.formats.lists import HOLDS_HASH, is_fields, list_claims
@@ -68,7 +68,15 @@ def _find_header(sheet: Sheet, labelling: Labelling) -> tuple[int, list[str], La
             f"{shown(', '.join(names))}.",
             "Name it with --hash-column.",
         )
-    return first - 1, names, replace(layouts[first - 1], hashes=((HashField(files[0], ANY_HASH),),))
+    field = HashField(files[0], ANY_HASH, _column_of_algorithms(below, len(names)))
+    return first - 1, names, replace(layouts[first - 1], hashes=((field,),))
+
+
+def _column_of_algorithms(rows: list[list[str]], width: int) -> int | None:
+    """Find a column that says of each hash what it is, whatever its name."""
+    return next(
+        (p for cells in rows for p, cell in enumerate(cells[:width]) if typed_length(cell)), None
+    )
 
 
 def _is_something_else(name: str) -> bool:

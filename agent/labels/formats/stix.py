@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _LITERAL = r"'(?:[^'\\]|\\.)*+'"
 _COMPARISON = re.compile(
     rf"(?<![\w-])file:hashes\.['\"]?(MD5|SHA-?1|SHA-?256)['\"]?\s*"
-    rf"(?:=\s*({_LITERAL})|IN\s*\(([^)]*+)\))",
+    rf"(?:=\s*({_LITERAL})|IN\s*\(([^()]*+)\))",
     re.IGNORECASE,
 )
 # With any of these, the file is only one of the things that must be seen.

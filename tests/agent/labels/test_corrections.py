@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import select
 
 from agent.backup.ledger import verify_log
-from agent.labels import logbook
+from agent.labels import audit_entries
 from agent.labels.corrections import confirm, settle, submit, undo, withdraw
 from agent.labels.decisions import ACCEPTED, Statement
 from agent.labels.listing import listed
@@ -175,7 +175,7 @@ def test_a_large_change_is_one_log_entry_that_binds_its_rows(db):
         json.loads, db.scalars(select(log.c.detail).where(log.c.action == "correction"))
     )
     assert (detail["count"], detail["malicious"], detail["ids"]) == (500, 250, [[1, 500]])
-    assert detail["rows_sha256"] == logbook.digest_of(corrections.matching(db))
+    assert detail["rows_sha256"] == audit_entries.digest_of(corrections.matching(db))
 
 
 @pytest.mark.parametrize(

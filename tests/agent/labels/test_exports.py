@@ -83,6 +83,16 @@ def test_as_never_reverses_what_an_export_says(claims, name):
         f"hash,type\n{A},sha256\n{B},authentihash\n",
         f"File: a.exe\nSHA256: {A}\nFile: b.exe\nSHA256: {B}\nVerdict: clean\n",
         f"sha256={A} policy=block\nsha256={B} policy=allow\n",
+        f"Name,a.exe\nSHA256,{A}\nPESHA256,{B}\n",
+        f"Name,Size,SHA256\na.exe,9,{A}\n.text,4,{B}\n",
+        f"- name: a.exe\n  sha256: {A}\n  sections:\n  - name: .text\n    sha256: {B}\n",
+        f"{A}\nwe also saw the same file under the authentihash {B}\n",
+        f"sha256,label\n{A},TLP:AMBER\n{B},clean\n",
+        f"pattern,revoked\n[file:hashes.SHA256 = '{A}'],no\n[file:hashes.SHA256 = '{B}'],yes\n",
+        [{"sha256": A}, {"sha256": B, "subject": "CN=a", "issuer": "CN=b"}],
+        [{"sha256": A}, {"sha256": B, "determination": {"value": "FALSE_POSITIVE"}}],
+        {"behaviors": [{"sha256": A, "parent_details": {"parent_sha256": B}}]},
+        {"evidence": [{"entityType": "File", "sha256": A}, {"entityType": "Process", "sha256": B}]},
         {"malicious": [A], "benign": [B]},
         {"a.exe": {"sha256": A, "tags": []}, "b.exe": {"sha256": B, "tags": ["x", "safelist"]}},
         {"checksum": B, "results": [{"sha256": A}]},
@@ -98,6 +108,10 @@ def test_as_malicious_takes_only_the_first(claims, content):
 def test_a_list_takes_the_label_that_stands_over_it(claims):
     found = claims({"label": "malicious", "analyst": "analyst-1", "hashes": [A, B]})
     assert [(c.digest, c.label, c.author) for c in found] == [(h, 1, "analyst-1") for h in (A, B)]
+
+
+def test_zeros_stand_for_no_hash(claims):
+    assert said(claims({"sha1": "0" * 40, "md5": "a5" * 16}, 1)) == {("a5" * 16, 1)}
 
 
 def test_two_files_in_a_record_need_hash_column(claims):

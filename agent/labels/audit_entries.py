@@ -16,6 +16,7 @@ LOGGED_SINGLY = 100
 def log_change(
     connection: Connection, actor: str, action: str, changed: Sequence[Correction], **more: object
 ) -> None:
+    """Write an entry for each changed correction, or one for many. `more` goes into each."""
     if len(changed) <= LOGGED_SINGLY:
         for correction in changed:
             audit.append(connection, actor, action, **logged_facts(correction), **more)
