@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from agent.labels.formats.claims import Claim, PassedOver, VectorClaims
 from agent.labels.formats.labelling import Labelling
@@ -52,14 +53,19 @@ def table_claims(
             yield VectorClaims(where, table, columns, authors, notes)
 
 
-def hash_table_claims(source: TableSource, labelling: Labelling) -> Iterator[Claim]:
+def hash_table_claims(
+    source: TableSource, schema: pa.Schema, labelling: Labelling
+) -> Iterator[Claim]:
     """Yield the rows of a Parquet file that has hashes, and not the kit's features."""
     layout = labelling.layout(source.header)
-    used = {layout.author, layout.note, layout.guess, *layout.vague_labels, *layout.tags}
-    used.update(layout.excluding.values(), (position for position, _ in layout.flags))
+    used = {layout.guess, *layout.excluding.values(), *(p for p, _ in layout.flags)}
     used.update(*(positions for _, positions in layout.labels))
-    used.update(*((field.position, field.type_at) for group in layout.hashes for field in group))
-    positions = [position for position in used if position is not None]
+    # Any text may contradict --as. Of the numbers, which may be thousands, few matter.
+    positions = [
+        position
+        for position, kind in enumerate(schema.types)
+        if _is_text(kind) or (position in used and pa.types.is_primitive(kind))
+    ]
     reader = CellReader(source.name, source.is_sheet)
     cells = [""] * len(source.header)
     for block in source.blocks(positions, []):
@@ -69,3 +75,8 @@ def hash_table_claims(source: TableSource, labelling: Labelling) -> Iterator[Cla
             for position, value in zip(positions, values, strict=True):
                 cells[position] = value.strip()
             yield read_record(f"row {number}", cells, layout, labelling)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.bool_())

@@ -126,12 +126,13 @@ def _parquet_claims(path: Path, labelling: Labelling, columns: Sequence[str]) ->
 
     with open_source(path) as source:
         with path.open("rb") as stream:
-            if read_metadata(stream).num_rows > MAX_ROWS:
+            metadata = read_metadata(stream)
+            if metadata.num_rows > MAX_ROWS:
                 raise too_many_rows(path)
         if _has_vectors(source.header, columns):
             yield from table_claims(source, columns, labelling)
         elif labelling.layout(source.header).hashes:
-            yield from hash_table_claims(source, labelling)
+            yield from hash_table_claims(source, metadata.schema.to_arrow_schema(), labelling)
         else:
             _explain_nothing(path, {NO_HASH}, labelling)
 

@@ -7,6 +7,8 @@ import json
 import random
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from agent.labels.formats import Caution, HashClaim, Labelling, PassedOver, read_claims
@@ -108,6 +110,13 @@ def test_as_malicious_takes_only_the_first(claims, content):
 def test_a_list_takes_the_label_that_stands_over_it(claims):
     found = claims({"label": "malicious", "analyst": "analyst-1", "hashes": [A, B]})
     assert [(c.digest, c.label, c.author) for c in found] == [(h, 1, "analyst-1") for h in (A, B)]
+
+
+def test_parquet_follows_the_same_rules(tmp_path):
+    columns = {"sha256": [A, B, "ef" * 32], "policy": ["block", "allow", None]}
+    columns |= {"enabled": [True, True, False], "tags": [["x"], [], []], "size": [1, 2, 3]}
+    pq.write_table(pa.table(columns), tmp_path / "export")
+    assert said(read_claims(tmp_path / "export", Labelling(1))) == {(A, 1)}
 
 
 def test_zeros_stand_for_no_hash(claims):
