@@ -66,23 +66,27 @@ class Site:
         trust: StrPath,
         *,
         name: str | None = None,
+        database: str | None = None,
         actor: str | None = None,
     ) -> Self:
-        """Verify `kit` against the vendor's public key in `trust`, and start a site from it."""
+        """Verify `kit` against the vendor's public key in `trust`, and start a site from it.
+
+        `database` is the URL of an empty PostgreSQL database. By default the site is in SQLite.
+        """
         from agent.kits.install import create_site
         from vendor_kit.kit.keys import read_public_key
 
         if name and (len(name) > 100 or not name.isprintable()):
             raise InsituError("That name is unusable.", "Give up to 100 printable characters.")
         actor = actor or current_user()
-        create_site(Path(home), Path(kit), read_public_key(Path(trust)), name, actor)
+        create_site(Path(home), Path(kit), read_public_key(Path(trust)), name, actor, database)
         return cls.open(home, actor=actor)
 
     def close(self) -> None:
         """Stop the parsers and close the database."""
         self._scans.close()
         if "_store" in vars(self):
-            vars(self).pop("_store").database.close()
+            vars(self).pop("_store").close()
 
     def __enter__(self) -> Self:
         return self

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from agent.kits.install import create_site
 from agent.store.site import Site
 from tests import support
+from tests.postgres import on_chosen_database
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys, private_pem, read_public_key, read_vendor_key
 from vendor_kit.kit.plan import BuildSettings
@@ -84,7 +85,7 @@ def home(once, quick_kit, keys, tmp_path):
     (copy / "keys/secret-0").write_bytes(os.urandom(32))
     (copy / "keys/identity.key").write_bytes(private_pem(Ed25519PrivateKey.generate()))
     (copy / "site.toml").write_text("[retrain]\nthreads = 1\n")
-    return copy
+    return on_chosen_database(copy)
 
 
 @pytest.fixture

@@ -43,6 +43,7 @@ def back_up(
     encrypt: Encrypt | None = None,
 ) -> BackedUp:
     """A site too damaged to restore is refused, so that it cannot displace a good backup."""
+    site.require_keys()
     _check_output(site, output, replace)
     # Beside the output, since the site's own disk may be the reason for the backup. But what is to
     # be encrypted must never lie in the clear on that medium.

@@ -38,6 +38,8 @@ def stored_models(site: Site, connection: Connection) -> list[StoredFile]:
 
 
 def stored_keys(site: Site, connection: Connection) -> list[StoredFile]:
+    if site.only_scans:
+        return []
     epochs = {0, *range(site.epoch + 1)}
     # Only the log shows that the newest secret is gone. Its own damage is reported elsewhere.
     with suppress(InsituError, KeyError, TypeError, ValueError):
@@ -79,15 +81,15 @@ def _kit_fault(site: Site, kit: KitEntry) -> InsituError | None:
         with installed_kit(site, kit):
             return None
     except (InsituError, FileNotFoundError):
-        return InsituError(
-            f"The stored copy of kit version {kit.version} is missing or damaged.",
-            "Repair it with `insitu kit install` and the vendor's file of that version.",
-        )
+        remedy = "Repair it with `insitu kit install` and the vendor's file of that version."
+        if site.link:
+            remedy += f" Or delete {site.kit_path(kit.digest)}, which is then fetched again."
+        cause = f"The stored copy of kit version {kit.version} is missing or damaged."
+        return InsituError(cause, remedy)
 
 
 def _model_fault(site: Site, model: ModelEntry) -> InsituError | None:
-    path = site.model_path(model.digest)
-    with suppress(FileNotFoundError), path.open("rb") as stream:
+    with suppress(FileNotFoundError), site.model_file(model.digest).open("rb") as stream:
         if hashlib.file_digest(stream, "sha256").hexdigest() == model.digest:
             return None
     return InsituError(

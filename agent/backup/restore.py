@@ -3,10 +3,11 @@
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 
 from agent.backup.archive import Backup, open_backup
@@ -15,17 +16,19 @@ from agent.backup.integrity import stored_files
 from agent.backup.ledger import verify_log
 from agent.daemon.tokens import revoke
 from agent.kits.install import SET_ASIDE, require_own_folder
-from agent.store import audit, models, tokens
+from agent.store import audit, models, moving, tokens
 from agent.store.database import Database, StorageError
+from agent.store.membership import MEMBERSHIP, HostRole, Membership, read_membership
 from agent.store.settings import SETTINGS
-from agent.store.site import DATABASE, FOLDERS, RESTORING, Site
+from agent.store.site import DATABASE, FOLDERS, REPLICA, RESTORING, Site
 from agent.store.sqlite import SqliteDatabase
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import scratch_folder, sync_directory
 from vendor_kit.common.progress import Progress, silent
 
 # The database makes a folder a site, so it leaves first and arrives last.
-_PARTS = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", SETTINGS, *FOLDERS)
+DATABASE_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm")
+_PARTS = (*DATABASE_FILES, SETTINGS, *FOLDERS)
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,17 @@ def restore(
     actor: str,
     progress: Progress = silent,
     keys: Keys | None = None,
+    database: str | None = None,
 ) -> Restored:
-    if not any((home / part).exists() for part in (DATABASE, "keys")):
+    """Into the PostgreSQL `database`, or the one that this home's site is in, or else SQLite."""
+    owner = read_membership(home)
+    if owner and owner.role != HostRole.OWNER:
+        raise InsituError(
+            f"{home} belongs to a host that has joined a site.",
+            "Restore on the site's first host, or give another --home.",
+        )
+    owner = moving.as_owner(database) if database else owner
+    if not any((home / part).exists() for part in (DATABASE, MEMBERSHIP, "keys")):
         require_own_folder(home)
     elif not replace:
         raise InsituError(
@@ -57,12 +69,21 @@ def restore(
     scratch = next(filter(Path.exists, (home, *home.absolute().parents)))
     with (
         open_backup(path, keys or Keys(), scratch) as backup,
-        _unused(home),
+        unused(home),
         _staging(home) as staged,
     ):
         _unpack(backup, home, staged, progress)
         model, log_intact = _prove(staged)
-        aside = _swap(staged, home)
+        folder = cache(partial(_aside_folder, home))
+        if owner:
+            _to_server(
+                staged,
+                owner,
+                folder if replace and not (home / DATABASE).exists() else None,
+                progress,
+            )
+        _swap(staged, home, folder)
+    aside = str(folder()) if folder.cache_info().currsize else None
     manifest = backup.manifest
     head, taken = manifest.log_head, manifest.created
     with Site.open(home) as site:
@@ -93,19 +114,21 @@ def _ended_since(valid: dict[str, str], aside: str | None) -> list[str]:
 
 
 @contextmanager
-def _unused(home: Path) -> Iterator[None]:
+def unused(home: Path) -> Iterator[None]:
     """SQLite keeps a lock on a database for as long as any process has it open."""
+    is_host = (home / MEMBERSHIP).exists()
     with ExitStack() as stack:
         with suppress(FileNotFoundError):
             try:
                 fcntl.lockf(
-                    stack.enter_context((home / DATABASE).open("r+b")),
+                    stack.enter_context((home / (REPLICA if is_host else DATABASE)).open("r+b")),
                     fcntl.LOCK_EX | fcntl.LOCK_NB,
                 )
             except BlockingIOError as error:
                 raise InsituError(
                     f"The site in {home} is in use, by its daemon or by another command.",
-                    "Stop that first (`systemctl stop insitu`), or restore to another --home.",
+                    "Stop that first (`systemctl stop insitu`)."
+                    " A restore can also go to another --home.",
                 ) from error
         yield
 
@@ -159,19 +182,44 @@ def _prove(staged: Path) -> tuple[int, bool]:
         ) from error
 
 
-def _swap(staged: Path, home: Path) -> str | None:
-    aside = None
-    if old := [part for part in _PARTS if os.path.lexists(home / part)]:
-        prefix = f"{SET_ASIDE}{datetime.now(UTC):%Y%m%dT%H%M%SZ}-"
-        aside = tempfile.mkdtemp(prefix=prefix, dir=home)
-        _give_to_owner(home, Path(aside))
-        for part in old:
-            (home / part).rename(Path(aside, part))
-        sync_directory(Path(aside))
+def _to_server(
+    staged: Path, owner: Membership, aside: Callable[[], Path] | None, progress: Progress
+) -> None:
+    with Site.open(staged) as site:
+
+        def file_for_what_is_there() -> Path:
+            assert aside
+            site.write(aside() / DATABASE, b"")
+            return aside() / DATABASE
+
+        moving.put_back(site, owner, aside and file_for_what_is_there, progress)
+    for part in DATABASE_FILES:
+        (staged / part).unlink(missing_ok=True)
+
+
+def _aside_folder(home: Path) -> Path:
+    prefix = f"{SET_ASIDE}{datetime.now(UTC):%Y%m%dT%H%M%SZ}-"
+    aside = Path(tempfile.mkdtemp(prefix=prefix, dir=home))
+    _give_to_owner(home, aside)
+    return aside
+
+
+def set_aside(home: Path, parts: Iterable[str], aside: Path | None = None) -> Path:
+    """Move these parts of a site to a folder inside it, by default a new one."""
+    aside = aside or _aside_folder(home)
+    for part in parts:
+        if os.path.lexists(home / part):
+            (home / part).rename(aside / part)
+    sync_directory(aside)
+    return aside
+
+
+def _swap(staged: Path, home: Path, aside: Callable[[], Path]) -> None:
+    if any(os.path.lexists(home / part) for part in _PARTS):
+        set_aside(home, _PARTS, aside())
     home.chmod(0o700)
-    for part in reversed(_PARTS):
+    for part in (*reversed(_PARTS), MEMBERSHIP):
         if (staged / part).exists():
             sync_directory(home)
             (staged / part).rename(home / part)
     sync_directory(home)
-    return aside

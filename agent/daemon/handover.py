@@ -36,7 +36,7 @@ def serve_handover(service: Service, client: Client) -> None:
             break  # the command is done, or goes on alone and meets the same error
         finally:
             for descriptor in descriptors:
-                service.site.database.close_foreign(descriptor)
+                service.site.local.close_foreign(descriptor)
         service.report(verdict, origin, seconds)
         send_verdict(connection, verdict)
     recorder = service.scanner.recorder

@@ -24,6 +24,9 @@ _GAUGES = {
     "retrain_paused": "1 while failed candidates pause the schedule.",
     "latest_model_timestamp_seconds": "When the latest model or candidate was made.",
     "drift_alarm": "1 while the drift alarm is raised.",
+    "database_up": "0 while this host is cut off from the site's database server.",
+    "backlog_scans": "Scans that the site's database server has yet to get from this host.",
+    "runs_schedule": "1 on the one host that runs the site's scheduled jobs.",
     "database_bytes": "The size of the database.",
 }
 

@@ -78,7 +78,7 @@ def _test_parsers(pool: ExtractorPool) -> None:
 
 def require_file_scanning(service: Service) -> None:
     """Refuse to watch folders with a kit that is for vectors only."""
-    with service.site.database.reading() as connection:
+    with service.site.local.reading() as connection:
         service.scanner.file_classifier(connection)
 
 

@@ -37,6 +37,11 @@ def run_daemon(site: Site, pool: ExtractorPool, options: PathOptions, notifier: 
         scanners = stack.enter_context(closing(Scanners()))
         service = Service(site, scanners.start(site, pool), log)
         stack.callback(lambda: service.log.close())
+        of_link = []
+        if site.link:
+            from agent.daemon.presence import presence
+
+            of_link = stack.enter_context(presence(service, site.link))
         retrainer = Retrainer(service)
         if paths.watch:
             require_file_scanning(service)
@@ -56,7 +61,7 @@ def run_daemon(site: Site, pool: ExtractorPool, options: PathOptions, notifier: 
         _log.info("Ready, with model %d.", service.scanner.serving.classifier.number)
         notifier.tell("READY=1")
         reloader = Reloader(service, options, scanners, endpoints, web, watcher)
-        healthy = _supervise(reloader, [web.thread, *stoppable], signals, notifier)
+        healthy = _supervise(reloader, [web.thread, *stoppable, *of_link], signals, notifier)
         notifier.tell("STOPPING=1")
         service.stopping.set()
         deadline = time.monotonic() + _GRACE_SECONDS

@@ -38,11 +38,16 @@ class Service:
         self._configure(scanner, log)
         self.spool_space = ByteBudget(LARGEST_STREAMS_AT_ONCE * scanner.max_bytes)
         self.metrics = Metrics()
-        gauges = self.metrics.gauges
+        gauges, link = self.metrics.gauges, site.link
         gauges["model"].set_function(lambda: self.scanner.serving.classifier.number)
         gauges["problems"].set_function(lambda: len(self.problems()))
         gauges["scans_in_progress"].set_function(lambda: self.scanning)
-        gauges["unrecorded_scans"].set_function(lambda: self.scanner.recorder.lost)
+        gauges["unrecorded_scans"].set_function(
+            lambda: self.scanner.recorder.lost + (link.lost if link else 0)
+        )
+        gauges["database_up"].set_function(lambda: not (link and link.fault))
+        gauges["backlog_scans"].set_function(lambda: link.backlog_size() if link else 0)
+        gauges["runs_schedule"].set_function(lambda: site.runs_schedule)
 
     def reconfigure(self, scanner: Scanner, log: VerdictLog) -> None:
         """Take up the site's present settings."""
@@ -118,6 +123,8 @@ class Service:
 
     def problems(self) -> list[str]:
         """All that is wrong now, each with its remedy. Health lists these."""
-        faults = (self.scanner.serving.fault, self.scanner.recorder.fault)
+        link = self.site.link
+        of_link = link and (link.fault or link.delivery_fault)
+        faults = (self.scanner.serving.fault, self.scanner.recorder.fault, of_link)
         with self._lock:
             return [*map(str, filter(None, faults)), *self._problems.values()]

@@ -11,7 +11,7 @@ from agent.doctor import host_checks
 from agent.doctor.host_checks import Caution
 from vendor_kit.common.errors import InsituError
 
-_DATABASE = "site.db"
+_DATABASE, _MEMBERSHIP = "site.db", "database.toml"
 _READABLE = ("settings", "database")
 # The functions of site_checks, each with those that it rests on.
 _NEEDS = {
@@ -57,7 +57,8 @@ def _site_check(name: str, home: Path) -> Check:
 
 def _site(home: Path) -> str:
     try:
-        (home / _DATABASE).stat()
+        if not (home / _MEMBERSHIP).exists():
+            (home / _DATABASE).stat()
     except (FileNotFoundError, NotADirectoryError):
         raise InsituError(
             f"There is no site in {home}.",
@@ -82,7 +83,8 @@ def examine(home: Path) -> Iterator[Check]:
     yield _run("permissions", partial(host_checks.permissions, home))
     yield _run("disk", partial(host_checks.disk, home))
     failed: set[str] = set()
-    for name, needs in _NEEDS.items():
+    of_hosts = {"hosts": _READABLE} if (home / _MEMBERSHIP).exists() else {}
+    for name, needs in (_NEEDS | of_hosts).items():
         if blocking := [need for need in needs if need in failed]:
             yield Check(name, "skipped", f"Mend the {blocking[0]} first.")
             continue

@@ -114,7 +114,7 @@ def permissions(home: Path) -> str:
             raise InsituError(
                 f"{path} is closed to its own owner.", f"Run `chmod {needed:o} {quote(str(path))}`."
             )
-        if path.parent.name == "keys" and own.st_mode & 0o077:
+        if (path.parent.name == "keys" or path.name == "database.toml") and own.st_mode & 0o077:
             raise InsituError(f"{path} is not private.", f"Run `chmod 600 {quote(str(path))}`.")
     return f"private to user {status.st_uid}"
 

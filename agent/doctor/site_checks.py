@@ -16,6 +16,7 @@ from agent.retraining.inputs import installed_kit
 from agent.scanning.classifier import Classifier
 from agent.scanning.remote import find_daemon
 from agent.store import kits
+from agent.store.hosts import listed
 from agent.store.settings import site_settings
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
@@ -60,9 +61,9 @@ def _owner_can_read(home: Path, path: Path) -> bool:
 
 def database(home: Path) -> str:
     with Site.open(home) as site, site.database.reading() as connection:
-        site.database.check(connection)
-        site.database.check_references(connection)
-        return f"whole, {site.database.path.stat().st_size / 2**20:,.1f} MiB"
+        site.database.check(connection, references=True)
+        size = f"{site.database.used_bytes() / 2**20:,.1f} MiB"
+        return f"{site.database.name} answers, {size}" if site.link else f"whole, {size}"
 
 
 def _require_whole(stored: list[StoredFile]) -> None:
@@ -99,6 +100,8 @@ def models(home: Path) -> str:
 def keys(home: Path) -> str:
     with Site.open(home) as site, site.database.reading() as connection:
         _require_whole(integrity.stored_keys(site, connection))
+    if site.only_scans:
+        return "this host only scans, and needs none"
     return "the identity key and every secret are there"
 
 
@@ -122,3 +125,25 @@ def daemon(home: Path) -> str:
     if running.problems:
         raise InsituError("The daemon runs, but has problems.", " ".join(running.problems))
     return "running and healthy"
+
+
+def hosts(home: Path) -> str:
+    with Site.open(home) as site, site.database.reading() as connection:
+        every = listed(connection)
+    found = "; ".join(
+        f"{host.name} is {host.state}"
+        + (
+            f" with model {host.model}, last contact {host.last_contact:%F %T} UTC"
+            if host.last_contact
+            else ""
+        )
+        for host in every
+    )
+    if any(host.state != "up" or host.problem for host in every):
+        raise Caution(
+            f"{found}.",
+            "`insitu hosts` gives their problems. Start or remove those that are not up.",
+        )
+    if not any(host.runs_schedule for host in every):
+        raise Caution(f"{found}.", "None runs the schedule. Check the admin hosts' daemons.")
+    return found

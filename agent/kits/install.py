@@ -1,7 +1,9 @@
 """Start a site from a kit."""
 
 import json
+import os
 import re
+import shutil
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,9 +12,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from agent.scanning.workers import extractor_pool
 from agent.store import audit, kits, models
 from agent.store.database import Connection
+from agent.store.membership import sqlite_file
 from agent.store.models import ModelEntry
 from agent.store.settings import SETTINGS, ScanSettings
-from agent.store.site import DATABASE, FOLDERS, Site
+from agent.store.site import DATABASE, FOLDERS, REPLICA, Site, holds_site
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import sync_directory
 from vendor_kit.features.columns import EXTRACTOR_VERSION
@@ -51,6 +54,7 @@ def base_conformal(kit: Kit) -> Conformal | None:
 def store_kit(site: Site, kit: Kit) -> None:
     with site.writer(site.kit_path(kit.digest)) as stream:
         kit.copy_to(stream)
+    site.share(site.kit_path(kit.digest))
 
 
 def register_kit(
@@ -69,7 +73,7 @@ def register_kit(
 
 
 def require_own_folder(home: Path) -> None:
-    ours = (*FOLDERS, SETTINGS, _UNFINISHED, SET_ASIDE, "lost+found", ".")
+    ours = (*FOLDERS, SETTINGS, _UNFINISHED, REPLICA, SET_ASIDE, "lost+found", ".")
     if home.exists() and any(not path.name.startswith(ours) for path in home.iterdir()):
         raise InsituError(
             f"{home} holds other files, and a site needs a private folder of its own.",
@@ -77,25 +81,59 @@ def require_own_folder(home: Path) -> None:
         )
 
 
-def create_site(home: Path, kit_path: Path, trusted: bytes, name: str | None, actor: str) -> None:
-    """Nothing is written until the kit is proved, and no site exists until all is written."""
-    if (home / DATABASE).exists():
+def require_no_site(home: Path) -> None:
+    """Refuse a folder that is not free for a new site or host."""
+    if holds_site(home):
         raise InsituError(
             f"{home} already holds a site.",
             "Use `insitu kit install` to upgrade its kit, or give another --home.",
         )
     require_own_folder(home)
+
+
+def create_site(
+    home: Path,
+    kit_path: Path,
+    trusted: bytes,
+    name: str | None,
+    actor: str,
+    database: str | None = None,
+) -> None:
+    """Nothing is written until the kit is proved, and no site exists until all is written."""
+    require_no_site(home)
+    if database is None:
+        _create_unfinished(home, kit_path, trusted, name, actor)
+        (home / _UNFINISHED).rename(home / DATABASE)
+    elif path := sqlite_file(database):
+        if os.path.lexists(path) or not (path.parent.is_dir() or path.parent == home.absolute()):
+            raise InsituError(f"Cannot make {path}.", "Name a new file in a folder that exists.")
+        _create_unfinished(home, kit_path, trusted, name, actor)
+        shutil.move(home / _UNFINISHED, path)
+        if not holds_site(home):
+            (home / DATABASE).symlink_to(path)
+    else:
+        from agent.store import moving
+
+        moving.require_empty(owner := moving.as_owner(database), home)
+        _create_unfinished(home, kit_path, trusted, name, actor)
+        with Site(home, _UNFINISHED) as site:
+            moving.move(site, owner)
+        (home / _UNFINISHED).unlink()
+    sync_directory(home)
+
+
+def _create_unfinished(
+    home: Path, kit_path: Path, trusted: bytes, name: str | None, actor: str
+) -> None:
     with open_kit(kit_path, trusted) as kit, Site(home, _UNFINISHED) as site:
         check_host(kit, site.settings.scan)
         conformal = base_conformal(kit)
         _lay_out(site, name)
         store_kit(site, kit)
-        site.database.migrate()
+        site.local.migrate()
         with site.database.writing() as connection:
             base = register_kit(site, connection, kit, conformal, actor)
             models.activate(connection, base.number, None, actor)
-    (home / _UNFINISHED).rename(home / DATABASE)
-    sync_directory(home)
 
 
 def commented_defaults(name: str | None) -> str:
@@ -115,15 +153,20 @@ def commented_defaults(name: str | None) -> str:
     return "\n".join([*lines, ""])
 
 
-def _lay_out(site: Site, name: str | None) -> None:
+def make_folders(site: Site) -> None:
+    """A site's private folder, and those inside it."""
     site.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     site.home.chmod(0o700)
     for folder in FOLDERS:
         (site.home / folder).mkdir(mode=0o700, exist_ok=True)
         site.adopt(site.home / folder)
+
+
+def _lay_out(site: Site, name: str | None) -> None:
+    make_folders(site)
     for leftover in site.home.glob(f"{_UNFINISHED}*"):
         leftover.unlink()
-    site.write(site.database.path, b"")
+    site.write(site.local.path, b"")
     if not site.identity_path.exists():
         site.write(site.identity_path, private_pem(Ed25519PrivateKey.generate()))
     if site.epoch < 0:

@@ -12,7 +12,7 @@ from agent.labels.audit_entries import log_change
 from agent.labels.decisions import Outcome, Result, Statement, plan
 from agent.store import corrections, files, label_steps, models, superseded
 from agent.store.corrections import LIVE, Correction, State
-from agent.store.database import Connection
+from agent.store.database import Connection, signed
 from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.words import BENIGN, LABEL_NAMES, MALICIOUS
@@ -50,6 +50,8 @@ def submit(
 ) -> list[Outcome]:
     """Record statements, and give the outcome of each. `decisions.plan` holds the rules."""
     statements = list(map(_checked, statements))
+    if signed(connection, ""):
+        statements = [s._replace(author=signed(connection, s.author)) for s in statements]
     digests = {statement.digest for statement in statements}
     seen = files.named_by(connection, digests)
     recorded = corrections.matching(connection, tuple(State), names=digests.union(*seen.values()))
@@ -112,6 +114,7 @@ def withdraw(
     Given only `digests`, withdraw the actor's own word on each file, or else the others' if they
     agree: choosing between two sides is for `settle`.
     """
+    actor, author = signed(connection, actor), author and signed(connection, author)
     if digests:
         live = _each_has(connection, digests, LIVE, "stands")
     elif author is None and source is None:

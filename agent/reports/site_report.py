@@ -116,6 +116,7 @@ def _on_holdout(kit: Kit, active: Model, with_overlap: bool) -> parts.OnHoldout 
 
 
 def _identity(site: Site) -> Ed25519PrivateKey:
+    site.require_keys()
     try:
         return read_private_key(site.identity_path, Ed25519PrivateKey, "identity.key")
     except (InsituError, FileNotFoundError) as error:

@@ -7,8 +7,9 @@ from agent.reports import model_list
 from agent.reports.drift import drift_state
 from agent.retraining.attempts import is_running
 from agent.scanning.remote import find_daemon
-from agent.store import corrections, files, kits, retrains
+from agent.store import corrections, files, hosts, kits, retrains
 from agent.store.database import Connection
+from agent.store.hosts import Host
 from agent.store.retrains import RetrainState
 from agent.store.site import Site
 from vendor_kit.common.wording import moment
@@ -49,6 +50,8 @@ class Status:
     last_retrain: LastRetrain | None
     drift: DriftState
     drift_alarm: bool
+    database: str
+    hosts: list[Host]  # none at a site in SQLite
 
 
 def site_status(site: Site) -> Status:
@@ -88,6 +91,8 @@ def site_status(site: Site) -> Status:
             last_retrain=_last_retrain(site, connection),
             drift=drift,
             drift_alarm=drift is DriftState.ALARM,
+            database=site.database.name,
+            hosts=hosts.listed(connection),
         )
 
 

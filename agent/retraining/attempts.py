@@ -11,6 +11,8 @@ from agent.store.retrains import RetrainState
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
 
+_RUNNING = ("Another retrain is running at this site.", "Wait for it; `insitu status` shows it.")
+
 
 class RetrainRunningError(InsituError):
     pass
@@ -25,10 +27,11 @@ def retrain_lock(site: Site) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
-            raise RetrainRunningError(
-                "Another retrain is running at this site.", "Wait for it; `insitu status` shows it."
-            ) from error
-        yield
+            raise RetrainRunningError(*_RUNNING) from error
+        with site.database.retrain_lock() as is_had:
+            if not is_had:
+                raise RetrainRunningError(*_RUNNING)
+            yield
     finally:
         os.close(descriptor)
 

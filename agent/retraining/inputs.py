@@ -23,7 +23,7 @@ _MOST_RECENT_SCANS = 20_000
 @contextmanager
 def installed_kit(site: Site, entry: KitEntry) -> Iterator[Kit]:
     """Verified again at every use."""
-    path = site.kit_path(entry.digest)
+    path = site.kit_file(entry.digest)
     with open_kit(path, entry.signer) as kit:
         if kit.digest != entry.digest:
             raise InsituError(f"{path} is not the kit that was installed.", "Restore a backup.")

@@ -36,6 +36,8 @@ def replay(site: Site, number: int, progress: Progress = silent) -> Replay:
     repaired = digest == entry.digest and not (path.exists() and path.read_bytes() == content)
     if repaired:
         site.write(path, content)
+    if digest == entry.digest:
+        site.share(path)
     now = library_versions()
     then = provenance.libraries if provenance else now
     changed = {name: (then[name], now[name]) for name in now if then[name] != now[name]}

@@ -101,26 +101,29 @@ class ServingModel:
         self._loading = threading.Lock()
         self._retry_at = 0.0
         self.fault: str | None = None
-        with site.database.reading() as connection:
-            activation = models.last_activation(connection)
-            self._activation: int = activation.id
+        with site.local.reading() as connection:
+            activation = self._activation = models.last_activation(connection)
             self.classifier = Classifier.load(site, connection, activation.model)
 
     def current(self, connection: Connection) -> Classifier:
         """The model that answers now. It loads one that has just been approved."""
         activation = models.last_activation(connection)
         with self._loading:
-            # Only forward: a thread with an older view of the database must not undo a change.
-            is_new = activation.id > self._activation
-            is_retry = self.fault and activation.id == self._activation
-            if is_new or (is_retry and time.monotonic() >= self._retry_at):
-                self._load(connection, activation.model)
-                self._activation = activation.id
+            is_retry = self.fault and time.monotonic() >= self._retry_at
+            if is_retry or (activation.id, activation.at) != (
+                self._activation.id,
+                self._activation.at,
+            ):
+                # Read anew: a thread with an older view of the database must not undo a change.
+                with self._site.local.reading() as latest:
+                    self._activation = models.last_activation(latest)
+                    self._load(latest, self._activation.model)
             return self.classifier
 
     def _load(self, connection: Connection, number: int) -> None:
         try:
-            if number != self.classifier.number:
+            # A server's site may have been restored, and have given that number to another.
+            if number != self.classifier.number or self._site.link:
                 self.classifier = Classifier.load(self._site, connection, number)
                 _log.info("Model %d is serving.", number)
             self.fault = None

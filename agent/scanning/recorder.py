@@ -4,8 +4,9 @@ import logging
 import threading
 
 from agent.store import scans
-from agent.store.database import Database, StorageError
+from agent.store.database import StorageError
 from agent.store.scans import ScanRecord
+from agent.store.site import Site
 from vendor_kit.features.result import Extraction
 
 _GATHER_SECONDS = 0.05
@@ -18,8 +19,8 @@ _log = logging.getLogger("insitu")
 class Recorder:
     """While the database cannot be written, scans wait; past a limit they are `lost`."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, site: Site) -> None:
+        self._database, self._link = site.local, site.link
         self._changed = threading.Condition()
         self._waiting: list[ScanRecord] = []
         self._unwritten: dict[str, Extraction] = {}
@@ -30,6 +31,8 @@ class Recorder:
         self.fault: StorageError | None = None
         self.thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self.thread.start()
+        if self._link:
+            self._link.start()
 
     def add(self, scan: ScanRecord) -> None:
         """Queue a scan. It waits a moment only if the queue is full."""
@@ -55,6 +58,8 @@ class Recorder:
                 goal = self._written + len(self._waiting)
                 self._hurry.set()
                 self._changed.wait_for(lambda: self._written >= goal or self.fault, timeout)
+        if self._link:
+            self._link.flush(timeout)
 
     def close(self, timeout: float | None = None) -> None:
         """Write what is queued, and end the thread."""
@@ -63,6 +68,8 @@ class Recorder:
             self._hurry.set()
             self._changed.notify_all()
         self.thread.join(timeout)
+        if self._link:
+            self._link.flush(timeout)
 
     def _has_room(self) -> bool:
         return len(self._waiting) < _MOST_WAITING
@@ -83,8 +90,11 @@ class Recorder:
     def _write(self, batch: list[ScanRecord]) -> None:
         fault = None
         try:
-            with self._database.writing(durable=False) as connection:
-                scans.record(connection, batch)
+            if self._link:
+                self._link.keep(batch)
+            else:
+                with self._database.writing(durable=False) as connection:
+                    scans.record(connection, batch)
         except StorageError as error:
             fault = error
             if not self.fault:

@@ -53,7 +53,7 @@ class Scanner:
     """
 
     def __init__(self, site: Site, pool: ExtractorPool) -> None:
-        self._database = site.database
+        self._database = site.local
         self._pool = pool
         self.jobs = pool.jobs
         self.allowed = site.settings.scan.allow
@@ -64,7 +64,7 @@ class Scanner:
         self.max_bytes = pool.limits.max_file_bytes
         self._memory = ByteBudget(_LARGEST_FILES_AT_ONCE * self.max_bytes)
         self.serving = ServingModel(site)
-        self.recorder = Recorder(site.database)
+        self.recorder = Recorder(site)
         self._channel = "cli"
         self._original: Scanner | None = None  # whose parsers are closed once nothing holds it
 

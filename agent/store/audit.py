@@ -3,12 +3,11 @@
 import hashlib
 import json
 import time
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, select
 
-from agent.store.database import after_commit
+from agent.store.database import signed, writer_of
 from agent.store.schema import audit_log
 from agent.store.system_log import Head, announce
 
@@ -21,6 +20,12 @@ _unannounced: WeakKeyDictionary[Connection, Head] = WeakKeyDictionary()
 def head(connection: Connection) -> Head:
     last = connection.execute(_LAST).first()
     return Head(*last) if last else Head(0, "")
+
+
+def first_digest(connection: Connection) -> str | None:
+    """It tells one site from another."""
+    first: str | None = connection.scalar(select(audit_log.c.digest).where(audit_log.c.number == 1))
+    return first
 
 
 def last_change(connection: Connection) -> tuple[int, float]:
@@ -43,14 +48,14 @@ def digest_of(previous: str, number: int, at: float, actor: str, action: str, de
 
 def append(connection: Connection, actor: str, action: str, **detail: object) -> None:
     """Call this in the transaction that makes the change, so that both or neither are kept."""
-    last = head(connection)
+    last, actor = head(connection), signed(connection, actor)
     entry = (last.number + 1, time.time(), actor, action, json.dumps(detail, sort_keys=True))
     new = Head(entry[0], digest_of(last.digest, *entry))
     connection.execute(
         audit_log.insert(), dict(zip(audit_log.c.keys(), (*entry, new.digest), strict=True))
     )
     if connection not in _unannounced:
-        home = Path(str(connection.engine.url.database)).parent
+        writer = writer_of(connection)
         # Any sooner, and a change that was rolled back would look like a removed tail.
-        after_commit(connection, lambda: announce(home, _unannounced.pop(connection)))
+        writer.after_commit.append(lambda: announce(writer.home, _unannounced.pop(connection)))
     _unannounced[connection] = new

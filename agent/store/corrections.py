@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, case, distinct, exi
 from agent.store import schema, vectors
 from agent.store.dialects import among, insert_many
 from agent.store.schema import corrections, files, model_rows
+from vendor_kit.common.errors import InsituError
 
 
 class State(StrEnum):
@@ -137,8 +138,16 @@ def add(connection: Connection, added: Sequence[Correction]) -> None:
 
 
 def end(connection: Connection, ids: Iterable[int], state: State, actor: str, now: float) -> None:
+    ids = set(ids)
     ending = corrections.update().where(chosen := among(corrections.c.id, ids))
-    connection.execute(ending.values(state=state, ended_at=now, ended_by=actor))
+    # A server passes over the rows that this host may not change.
+    if connection.execute(ending.values(state=state, ended_at=now, ended_by=actor)).rowcount < len(
+        ids
+    ):
+        raise InsituError(
+            "This host only scans, so it ends only corrections that were made through it.",
+            "Do this on an admin host; `insitu hosts` lists them.",
+        )
     mark_files(connection, chosen)
 
 

@@ -3,14 +3,25 @@
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import NoResultFound
 
 from vendor_kit.common.errors import InsituError
 
-__all__ = ["Connection", "Database", "NoResultFound", "StorageError", "after_commit", "migrate"]
+__all__ = [
+    "Connection",
+    "Database",
+    "NoResultFound",
+    "StorageError",
+    "Writer",
+    "migrate",
+    "signed",
+    "writer_of",
+]
 
 
 class StorageError(InsituError):
@@ -19,6 +30,8 @@ class StorageError(InsituError):
 
 class Database(ABC):
     """Outside this package, a `Connection` is only handed on to the package's functions."""
+
+    name: str  # for messages; it never holds a password
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]:
@@ -32,13 +45,25 @@ class Database(ABC):
     def used_bytes(self) -> int:
         """The room that the records take."""
 
-    @abstractmethod
+    def fits_in(self, size: int) -> bool:
+        """Whether the records take at most this many bytes."""
+        return self.used_bytes() <= size
+
     def make_room(self) -> bool:
         """Give a little freed room back to the disk, and tell whether there is more to give."""
+        return False
+
+    def trim_log(self, *, wait: bool = True) -> bool:
+        """Empty a write-ahead log that has grown large, and tell whether it is small now."""
+        return True
+
+    def retrain_lock(self) -> AbstractContextManager[bool]:
+        """Keep other hosts from retraining. Gives False if one of them is at it."""
+        return nullcontext(True)
 
     @abstractmethod
-    def check(self, connection: Connection) -> None:
-        """Raise an error if the database is damaged."""
+    def check(self, connection: Connection, *, references: bool = False) -> None:
+        """Raise an error if the database is damaged or, if asked, a row refers to a missing one."""
 
     @abstractmethod
     def copy_to(self, connection: Connection, target: sqlite3.Connection) -> None:
@@ -49,9 +74,24 @@ class Database(ABC):
         """Close the idle connections. The next transaction opens another."""
 
 
-def after_commit(connection: Connection, action: Callable[[], None]) -> None:
-    """Run `action` once this `writing` transaction is committed, and never if it is not."""
-    connection.info["after_commit"].append(action)
+@dataclass(frozen=True)
+class Writer:
+    """What a `writing` transaction carries with it."""
+
+    home: Path
+    after_commit: list[Callable[[], None]] = field(default_factory=list)
+
+
+def writer_of(connection: Connection) -> Writer:
+    """Of a `writing` transaction. Its `after_commit` actions run only if it is committed."""
+    writer: Writer = connection.info["writer"]
+    return writer
+
+
+def signed(connection: Connection, name: str) -> str:
+    """An author's or actor's name as this host may write it: a scanning host adds its own."""
+    via: str = connection.get_execution_options().get("via", "")
+    return name.removesuffix(via) + via
 
 
 def migrate(connection: Connection, name: object) -> None:

@@ -9,6 +9,8 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
+_ROWS_AT_ONCE = 10_000
+
 
 class _Among(FunctionElement[bool]):
     inherit_cache = True
@@ -55,13 +57,19 @@ def insert_many(
     connection: Connection, table: Table, names: Sequence[str], rows: Sequence[tuple[Any, ...]]
 ) -> None:
     """Tuples straight to the driver: binding by name would take most of a large import's time."""
+    if not rows:
+        return
     listed = ", ".join(f'"{name}"' for name in names)
-    if rows:
-        mark = "?" if connection.dialect.name == "sqlite" else "%s"
-        marks = ", ".join([mark] * len(names))
-        connection.exec_driver_sql(
-            f"INSERT INTO {table.name} ({listed}) VALUES ({marks})", list(rows)
-        )
+    into = f"INSERT INTO {table.name} ({listed})"
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"{into} VALUES ({', '.join('?' * len(names))})", list(rows))
+        return
+    # An array for each column. COPY would not do, since row-level security forbids it.
+    types = (table.c[name].type.compile(connection.dialect) for name in names)
+    arrays = ", ".join(f"%b::{kind}[]" for kind in types)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        columns = tuple(map(list, zip(*rows[start : start + _ROWS_AT_ONCE], strict=True)))
+        connection.exec_driver_sql(f"{into} SELECT * FROM unnest({arrays})", columns)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, func, select
@@ -113,6 +114,7 @@ def add(
     content = model.to_bytes()
     digest = digest_of(content)
     site.write(site.model_path(digest), content)
+    site.share(site.model_path(digest))
     number = connection.execute(
         select(func.coalesce(func.max(models.c.number) + 1, 0))
     ).scalar_one()
@@ -136,9 +138,13 @@ def load(site: Site, model: ModelEntry) -> "Model":
     from vendor_kit.model.forests import Model
 
     path = site.model_path(model.digest)
-    if not path.exists() or digest_of(content := path.read_bytes()) != model.digest:
+    if not (content := _whole(path, model.digest) or _whole(site.fetch(path), model.digest)):
         raise InsituError(
             f"The file of model {model.number} is missing or damaged: {path}.",
             f"Rebuild it with `insitu replay {model.number}`, or restore a backup.",
         )
     return Model.from_bytes(content)
+
+
+def _whole(path: Path, digest: str) -> bytes | None:
+    return content if path.exists() and digest_of(content := path.read_bytes()) == digest else None

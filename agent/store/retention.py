@@ -7,6 +7,7 @@ The scores of the active model's first weeks outlive their files, since drift is
 
 import math
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,15 +15,16 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, exists, func, select, true, tuple_
 
 from agent.store import clusters, models, path_index
+from agent.store.database import Database
 from agent.store.dialects import among
 from agent.store.schema import corrections, files, model_rows, scans, sightings, vectors
 from agent.store.settings import RetentionSettings
-from agent.store.sqlite import SqliteDatabase
 from vendor_kit.monitoring.alarm import BASELINE_WEEKS
 
 _DAY = 86400
 _BATCH = 2000  # rows in a transaction, so that a correction never waits long
 _PAUSE_SECONDS = 0.01  # between transactions, which lets other writers in
+_SLOW_SECONDS = 0.5
 _READER_SECONDS = 0.2
 
 _NAMED = exists().where(corrections.c.sha256 == files.c.sha256).correlate(files) | exists().where(
@@ -44,7 +46,7 @@ _SPARE_VECTOR = ~exists().where(files.c.vector_id == vectors.c.id) & ~exists().w
 
 @dataclass(frozen=True)
 class Expiry:
-    database: SqliteDatabase
+    database: Database
     settings: RetentionSettings
     stopping: threading.Event
 
@@ -65,7 +67,14 @@ class Expiry:
     def by_size(self) -> bool:
         """Whether the database now fits."""
         if not self._fits():
-            any(self._fits() for _ in self._oldest_first())
+            ask_at = 0.0
+            for _ in self._oldest_first():
+                # Measuring a large database on a server takes longer than a step does.
+                if (started := time.monotonic()) >= ask_at:
+                    if self._fits():
+                        break
+                    took = time.monotonic() - started
+                    ask_at = started + 2 * took if took > _SLOW_SECONDS else 0
             self._shrink()
         return self._fits()
 
@@ -93,7 +102,7 @@ class Expiry:
         return False
 
     def _fits(self) -> bool:
-        return self.database.used_bytes() <= self.settings.max_mib << 20
+        return self.database.fits_in(self.settings.max_mib << 20)
 
     def _past_baseline(self) -> ColumnElement[bool]:
         with self.database.reading() as connection:

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Boolean, Connection, Integer, bindparam, cast, func, literal_column, select
+from sqlalchemy import (
+    Boolean,
+    Connection,
+    bindparam,
+    case,
+    func,
+    literal_column,
+    select,
+)
 
 from agent.store import files, members, schema, sightings
 from agent.store.schema import scans
@@ -58,15 +66,20 @@ class ScanRecord:
     opened: ContainerContents | None = None
 
 
+def remember(connection: Connection, batch: Sequence[ScanRecord]) -> None:
+    """Keep what was parsed and unpacked, so that it need not be again."""
+    files.add(connection, [(scan.new, scan.at) for scan in batch if scan.new])
+    for scan in batch:
+        if opened := scan.opened:
+            members.replace(connection, scan.name, opened.findings, opened.overran)
+
+
 def record(connection: Connection, batch: Sequence[ScanRecord], now: float | None = None) -> None:
     """Remember the files, what they hold, and the model's opinion of each.
 
     `now` is for past scans: it is when their files count as seen, and so are kept from.
     """
-    files.add(connection, [(scan.new, scan.at) for scan in batch if scan.new])
-    for scan in batch:
-        if opened := scan.opened:
-            members.replace(connection, scan.name, opened.findings, opened.overran)
+    remember(connection, batch)
     latest = [
         {"name": s.name, "at": now or s.at, "place": s.place, "word": s.verdict}
         | {"by": s.model, "score": s.margin, "alerts": s.verdict == "malicious"}
@@ -114,7 +127,9 @@ def opinions_between(
     # Hashed, since ids follow the order of scanning, which can have a rhythm.
     sampled = scans.c.file_id % 2**31 * 2654435761 % 2**32 < 2**32 // max(nth, 1)
     file = scans.c.file_id + literal_column("0")  # the sum keeps SQLite on the index of times
-    flags = (func.max(cast(flag, Integer)) for flag in (scans.c.malicious, scans.c.reliable))
+    flags = (
+        func.max(case((flag, 1), (~flag, 0))) for flag in (scans.c.malicious, scans.c.reliable)
+    )
     query = (
         select(func.max(scans.c.margin), *flags)
         .where(scans.c.at >= start, scans.c.at < end, scans.c.model == model, sampled)

@@ -14,12 +14,14 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    UniqueConstraint,
     column,
     false,
+    text,
     true,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 metadata = MetaData()
 
 
@@ -77,7 +79,13 @@ activations = Table(
 )
 
 # The columns of vectors that came from a table.
-layouts = Table("layouts", metadata, _key(), _required("columns", Text, unique=True))
+layouts = Table(
+    "layouts",
+    metadata,
+    _key(),
+    _required("columns", Text),
+    UniqueConstraint("columns").ddl_if(dialect="sqlite"),
+)
 
 # Never changed, so that a model can be replayed. Each has a layout or an extractor version.
 vectors = Table(
@@ -245,6 +253,9 @@ label_steps = Table(
     _required("last_correction", Integer),
 )
 
+_NEXT_REVISION = text(
+    "(SELECT coalesce(max(revision), 0) + 1 FROM corrections WHERE revision IS NOT NULL)"
+)
 corrections = Table(
     "corrections",
     metadata,
@@ -259,6 +270,9 @@ corrections = Table(
     _required("created_at", Float),
     Column("ended_at", Float),
     Column("ended_by", Text),
+    # Rises with every change to a row, so that a host can fetch just what has changed.
+    Column("revision", Integer, onupdate=_NEXT_REVISION),
+    _partial_index("ix_corrections_revision", ("revision",), column("revision").is_not(None)),
 )
 
 model_rows = Table(
@@ -315,3 +329,37 @@ watched = Table(
 
 # Single values that must outlive the daemon, as JSON.
 state = Table("state", metadata, Column("key", Text, primary_key=True), _required("value", Text))
+
+# The hosts of a site in PostgreSQL. The owner's release is the site's.
+hosts = Table(
+    "hosts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("role", Text),  # a `HostRole`
+    _required("database_role", Text, unique=True),
+    _required("schedules", Boolean),  # true of the one that runs the scheduled jobs
+    Column("release", Text),  # NULL until it has joined
+    Column("model", Integer),
+    Column("last_contact", Float),  # of its daemon, by the server's clock
+    Column("problem", Text),
+    Column("last_batch", Text),  # the mark of the last row of its backlog that was recorded
+)
+
+# Kits, models and encrypted secrets, by which a site in PostgreSQL hands them to its hosts.
+shared_files = Table(
+    "shared_files",
+    metadata,
+    Column("name", Text, primary_key=True),  # the path in a host's folder
+    Column("piece", Integer, primary_key=True),
+    _required("data", LargeBinary),
+)
+
+# In a host's replica: batches of scans that the site's database has yet to get.
+backlog = Table(
+    "backlog",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    _required("mark", Text),  # unlike the id, it is never used again
+    _required("scans", Integer),
+    _required("data", LargeBinary),  # JSON
+)

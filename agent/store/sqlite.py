@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import cast
@@ -12,7 +12,8 @@ from typing import cast
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 
-from agent.store.database import Database, StorageError, migrate
+from agent.store.database import Database, StorageError, Writer, migrate
+from agent.store.membership import MEMBERSHIP
 from agent.store.schema import REVISION
 from vendor_kit.common.errors import InsituError
 
@@ -71,8 +72,11 @@ def _result_code(error: OperationalError) -> int:
 class SqliteDatabase(Database):
     """A database in one file of this host."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, is_replica: bool = False) -> None:
+        self.home, self._is_replica = path.parent, is_replica
+        # The log lies beside the file that a link leads to.
+        self.path = path = path.resolve() if path.is_symlink() else path
+        self.name = str(path)
         self._engine = create_engine(
             URL.create("sqlite", database=str(path)),
             # The driver begins no transaction itself; `_transaction` says which kind.
@@ -170,11 +174,13 @@ class SqliteDatabase(Database):
         """All or nothing. Only what is not `durable` can be lost to a power cut."""
         synchronous = f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}"
         # IMMEDIATE, since SQLite does not wait when a read turns into a write.
-        actions: list[Callable[[], None]] = []
+        writer = Writer(self.home)
         with self._writer, self._transaction(synchronous, "BEGIN IMMEDIATE") as connection:
-            connection.info["after_commit"] = actions
+            if not self._is_replica and (self.home / MEMBERSHIP).exists():
+                raise StorageError("The site has just moved to PostgreSQL.", "Try again.")
+            connection.info["writer"] = writer
             yield connection
-        for action in actions:
+        for action in writer.after_commit:
             action()
 
     def log_bytes(self) -> int:
@@ -184,10 +190,9 @@ class SqliteDatabase(Database):
         return 0
 
     def trim_log(self, *, wait: bool = True) -> bool:
-        """Empty a write-ahead log that has grown large, and tell whether it is small now.
+        """SQLite does so itself only at a moment with no reader.
 
-        SQLite does so itself only at a moment with no reader. `wait` holds writers off for a
-        second, to make such a moment.
+        `wait` holds writers off for a second, to make such a moment.
         """
         if self.log_bytes() > _MOST_LOG_BYTES:
             with self._writer, self._transaction() as connection:
@@ -212,6 +217,11 @@ class SqliteDatabase(Database):
                     return
         os.close(descriptor)
 
+    def is_empty(self) -> bool:
+        """Whether it has no tables yet."""
+        with self.reading() as connection:
+            return not _pragma(connection, "schema_version")
+
     def is_current(self) -> bool:
         with self.reading() as connection:
             found = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
@@ -233,14 +243,13 @@ class SqliteDatabase(Database):
                 connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
             return _pragma(connection, "freelist_count") not in (0, free)
 
-    def check(self, connection: Connection) -> None:
+    def check(self, connection: Connection, *, references: bool = False) -> None:
         finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
         if finding != "ok":
             raise InsituError(f"The database is damaged: {finding.splitlines()[-1]}.", _RESTORE)
-
-    def check_references(self, connection: Connection) -> None:
-        """Raise an error if a row refers to one that is gone."""
-        if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+        if references and (
+            broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first()
+        ):
             raise InsituError(
                 f"The table {broken[0]} refers to rows of {broken[2]} that are gone.", _RESTORE
             )

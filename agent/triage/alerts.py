@@ -74,8 +74,9 @@ def update_clusters(site: Site, batches: int | None = None, progress: Progress =
 
 def catch_up(site: Site, batches: int | None = None, progress: Progress = silent) -> None:
     """The same before a listing, which a full disk must not prevent."""
-    with suppress(StorageError):
-        update_clusters(site, batches, progress)
+    if not site.only_scans:  # there, it is left to the host that runs the schedule
+        with suppress(StorageError):
+            update_clusters(site, batches, progress)
 
 
 def alert_queue(connection: Connection, limit: int, offset: int = 0) -> AlertQueue:

@@ -16,6 +16,7 @@ from agent.scanning.scanner import Scanner
 from agent.store.site import Site
 from tests.agent.daemon.harness import Daemon, configure, correct, sha256
 from tests.agent.sites import cli, small_files
+from tests.postgres import on_chosen_database
 from vendor_kit.features.pool import ExtractorPool, Limits
 from vendor_kit.kit.build import Order, wrap_model
 from vendor_kit.kit.keys import read_public_key, read_vendor_key
@@ -69,7 +70,7 @@ def daemon(shared_run, samples, quick_kit, keys):
         clamd={"tcp": "127.0.0.1:0", "roots": [samples.folder.parent]},
         api={"tcp": "127.0.0.1:0"},
     )
-    with Site.open(home) as site:
+    with Site.open(on_chosen_database(home)) as site:
         correct(site, {sha256(samples.good): 0, sha256(samples.bad): 1})
     with Daemon(home, shared_run) as running:
         yield running
@@ -120,7 +121,7 @@ def worked_template(once, quick_kit, keys, files):
 @pytest.fixture
 def worked(worked_template, tmp_path):
     """A site with corrections, a token, and model 1 active."""
-    return shutil.copytree(worked_template, tmp_path / "worked")
+    return on_chosen_database(shutil.copytree(worked_template, tmp_path / "worked"))
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import postgres
 from tests.support import invoke, json_lines
 
 RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -55,6 +56,11 @@ def test_the_site_opens_and_goes_on(expected):
     assert (candidate["model"], candidate["gated_against"]) == (3, 1)
     assert candidate["trained"]["base"]["false_positives"]["total"] == 4
     assert answer("insitu", "--home site rollback")["model"] == 0
+
+
+@pytest.mark.postgres_only
+def test_the_site_moves_to_postgresql_whole(expected):
+    assert_whole(postgres.move_to(postgres.server(), Path("site")), expected)
 
 
 def test_the_backup_restores(expected):

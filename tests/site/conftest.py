@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.postgres import on_chosen_database
 from tests.support import invoke, vendor
 from vendor_kit.tables.read import read_table
 from vendor_kit.tables.write import TableWriter
@@ -30,7 +31,7 @@ class Admin:
         return [model["state"] for model in self.json("models")["models"]]
 
     def copied(self, home):
-        return Admin(shutil.copytree(self.home, home))
+        return Admin(on_chosen_database(shutil.copytree(self.home, home)))
 
 
 def write_table(path, table):

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from agent.cli.context import HomeOption, actor, open_site, site_home
+from agent.cli.database_url import DatabaseOption
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
 from vendor_kit.common.errors import InsituError
 
@@ -82,6 +83,7 @@ def restore(
     identity: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The private key of an encrypted backup.")
     ] = None,
+    database: DatabaseOption = None,
     passphrase_file: PassphraseFile = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
@@ -92,7 +94,7 @@ def restore(
 
     keys = Keys(identity, lambda: _passphrase(passphrase_file, is_new=False))
     with progress_bar() as progress:
-        done = restore(file, site_home(home), replace, actor(), progress, keys)
+        done = restore(file, site_home(home), replace, actor(), progress, keys, database)
     if not done.log_intact:
         note("The backup's audit log is not intact. `insitu log verify` says where.")
     if as_json:

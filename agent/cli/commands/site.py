@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent import Site
+from agent.cli.commands.hosts import print_hosts
 from agent.cli.context import HomeOption, site_home
+from agent.cli.database_url import DatabaseOption
 from vendor_kit.cli.terminal import JsonOption, print_json, say
 
 if TYPE_CHECKING:
@@ -20,11 +22,12 @@ def init(
     kit: Annotated[Path, typer.Option("--kit", metavar="KIT", help="The vendor's kit.")],
     trust: Annotated[Path, typer.Option(metavar="VENDOR_PUB", help="The vendor's public key.")],
     name: Annotated[str | None, typer.Option(help="What reports call this site.")] = None,
+    database: DatabaseOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Verify a kit and start a site from it."""
-    Site.create(site_home(home), kit, trust, name=name).close()
+    Site.create(site_home(home), kit, trust, name=name, database=database).close()
     status(home, as_json)
 
 
@@ -50,6 +53,9 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
         result = last.error or (f"model {last.model}" if last.model else "")
         say(f"Last retrain {last.started:%Y-%m-%d %H:%M} UTC, {last.state}: {result}".rstrip(": "))
         say(f"Holdout uses {now.holdout_uses}")
+    if now.hosts:
+        say(f"Database     {now.database}")
+        print_hosts(now.hosts)
     if now.drift_alarm:
         say("Traffic has drifted. `insitu drift` says how; `insitu review` lists files to label.")
     if now.retracted_corrections:

@@ -43,7 +43,7 @@ async def with_role(request: Request, token: _Token) -> Caller:
     service = service_of(request)
     caller: Caller | None = request.state.caller
     if "authorization" in request.headers:
-        caller = tokens.holder(service.site.database, token.credentials) if token else None
+        caller = tokens.holder(service.site.local, token.credentials) if token else None
     if caller and caller.role:
         return caller
     service.metrics.refused("api", "denied")

@@ -41,6 +41,7 @@ from agent.reports.drift import site_drift
 from agent.scanning.lookup import look_up
 from agent.scanning.scanner import Scanner
 from agent.store.corrections import was_ever_corrected
+from agent.store.database import signed
 from agent.store.members import holders
 from agent.triage.review import ReviewItem, review_list
 from vendor_kit.monitoring.alarm import Drift
@@ -120,7 +121,7 @@ def look_up_hash(request: Request, caller: Anyone, digest: Hash) -> Answer:
     """The verdict that a file seen or corrected before would get now. Records nothing."""
     service, digest = service_of(request), digest.lower()
     service.scanner.recorder.flush(_FLUSH_SECONDS)
-    with service.site.database.reading() as connection:
+    with service.site.best_known.reading() as connection:
         classifier = service.scanner.serving.current(connection)
         verdict = look_up(connection, classifier, digest, service.scanner.allowed)
         if not verdict:
@@ -153,7 +154,7 @@ def withdraw_correction(request: Request, caller: Analyst, digest: Hash) -> With
     """Withdraw the caller's own correction of a file."""
     digests = [digest.lower()]
     with service_of(request).site.database.writing() as connection:
-        if not listed(connection, digests, author=caller.name):
+        if not listed(connection, digests, author=signed(connection, caller.name)):
             raise RefusedError(
                 404,
                 f"{caller.name} has no standing correction of that file.",

@@ -78,7 +78,7 @@ def serve_clamd(service: Service, roots: tuple[Path, ...], client: Client) -> No
     caller = service.groups.caller(client.connection)
     origin = Origin("clamd", caller.name if caller else None)
     unconfined = not roots and caller is not None and caller.is_owner
-    with closing(Wire(client, service.site.database.close_foreign)) as wire:
+    with closing(Wire(client, service.site.local.close_foreign)) as wire:
         conversation = _Conversation(service, wire, origin, None if unconfined else roots)
         try:
             if not (command := wire.command()):
@@ -162,7 +162,7 @@ class _Conversation:
                 return partial(self._scan, b"stream", partial(spool.scan, scanner, None))
             case b"FILDES":
                 descriptor = self.wire.descriptor()
-                held.callback(self.service.site.database.close_foreign, descriptor)
+                held.callback(self.service.site.local.close_foreign, descriptor)
                 name = str(Path(f"/proc/self/fd/{descriptor}").readlink())
                 scan = partial(scanner.scan_descriptor, descriptor, name)
                 return partial(self._scan, b"fd[%d]" % descriptor, scan)
@@ -175,7 +175,7 @@ class _Conversation:
                 return "PONG"
             case b"VERSION":
                 # Clients drop their caches when the number changes, so it counts every change.
-                with self.service.site.database.reading() as connection:
+                with self.service.site.local.reading() as connection:
                     number, at = audit.last_change(connection)
                 return f"ClamAV 1.0.0-insitu-{self.service.version}/{number}/{time.ctime(at)}"
             case b"VERSIONCOMMANDS":

@@ -37,18 +37,23 @@ class _Jobs:
         self._drift_of: tuple[int, float] | None = None
         self._next_tick = 0.0
 
-    @property
-    def _expiry(self) -> Expiry:
-        return Expiry(self._site.database, self._site.settings.retention, self._service.stopping)
+    def _expiries(self) -> Iterator[Expiry]:
+        """This host's own database first, and then the site's if that is another."""
+        site = self._site
+        for database in [site.local] + [site.database] * bool(site.link and site.runs_schedule):
+            yield Expiry(database, site.settings.retention, self._service.stopping)
 
     def retraining(self) -> None:
         """After each change it reads every correction, so at a large site it runs less often."""
-        if (started := time.monotonic()) >= self._next_tick:
+        if not self._site.runs_schedule:
+            self._retrainer.give_up_schedule()
+        elif (started := time.monotonic()) >= self._next_tick:
+            self._retrainer.take_schedule()
             self._retrainer.tick()
             self._next_tick = started + min((time.monotonic() - started) / _MOST_BUSY_SHARE, 60)
 
     def write_ahead_log(self) -> str | None:
-        database = self._site.database
+        database = self._site.local
         if database.trim_log() or database.log_bytes() < _ALARMING_LOG_BYTES:
             return None
         return (
@@ -57,30 +62,38 @@ class _Jobs:
         )
 
     def age(self) -> None:
-        self._expiry.by_age(time.time())
+        for expiry in self._expiries():
+            expiry.by_age(time.time())
 
     def size(self) -> str | None:
-        fits = self._expiry.by_size()
-        self._service.metrics.gauges["database_bytes"].set(self._site.database.used_bytes())
+        fits = True
+        for expiry in self._expiries():
+            fits &= expiry.by_size()
+            self._service.metrics.gauges["database_bytes"].set(expiry.database.used_bytes())
         return None if fits or self._service.stopping.is_set() else _OVER_CAP
 
     def drift(self) -> None:
         """Hourly, and as soon as another model serves, so that an old alarm does not linger."""
         wanted = (self._service.scanner.serving.classifier.number, time.time() // _DRIFT_SECONDS)
-        if wanted == self._drift_of:
+        if not self._site.runs_schedule:
+            self._drift_of = None
+            self._service.metrics.gauges["drift_alarm"].set(False)
+        if wanted == self._drift_of or not self._site.runs_schedule:
             return
         with self._site.database.reading() as connection:
             self._retrainer.drifting = drift_state(connection) is DriftState.ALARM
         self._drift_of = wanted
         self._service.metrics.gauges["drift_alarm"].set(self._retrainer.drifting)
 
+    def _may_go_on(self) -> bool:
+        return self._site.runs_schedule and not self._service.stopping.is_set()
+
     def alerts(self) -> None:
-        while not (self._service.stopping.is_set() or update_clusters(self._site, batches=2)):
+        while self._may_go_on() and not update_clusters(self._site, batches=2):
             pass
 
     def paths(self) -> None:
-        database, stopping = self._site.database, self._service.stopping
-        while not stopping.is_set() and path_index.index_next_block(database):
+        while self._may_go_on() and path_index.index_next_block(self._site.database):
             pass
 
     def metrics(self) -> None:
@@ -93,15 +106,16 @@ class _Jobs:
 @contextmanager
 def housekeeping(service: Service, retrainer: Retrainer) -> Iterator[None]:
     """Run the jobs in the background for the block. One that fails shows in health."""
-    due: dict[str, float] = {}
+    due: dict[tuple[str, bool], float] = {}
 
     def run(name: str, job: Callable[[], str | None], seconds: float) -> None:
         """A job that failed is tried again soon, so that health clears with the fault."""
-        if time.monotonic() < due.get(name, 0):
+        had_schedule = service.site.runs_schedule
+        if time.monotonic() < due.get((name, had_schedule), 0):
             return
         try:
             service.set_problem(name, job())
-            due[name] = time.monotonic() + seconds - _RETRY_SECONDS
+            due[name, had_schedule] = time.monotonic() + seconds - _RETRY_SECONDS
         except (InsituError, OSError) as error:
             service.set_problem(name, f"The daemon's {name} failed: {error}")
 

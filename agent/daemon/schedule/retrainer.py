@@ -48,6 +48,15 @@ class Retrainer:
         self._not_before = 0.0
         self._change, self._read_at = -1, -math.inf
         self.drifting = False
+        self._has_schedule = False
+        service.metrics.gauges["retrain_running"].set_function(lambda: self._child is not None)
+        if service.site.runs_schedule:
+            self.take_schedule()
+
+    def take_schedule(self) -> None:
+        """Go on from where the last daemon that had the site's schedule left off."""
+        if self._has_schedule:
+            return
         with self._database.reading() as connection:
             self._refresh(connection)
             stored = state.read(connection, _KEY)
@@ -56,7 +65,17 @@ class Retrainer:
         if self._facts.last_started_at > self._facts.last_ended_at:
             # It was interrupted. If it took the daemon down with it, that must not become a loop.
             self._not_before = self._facts.last_started_at + self._settings.delay_minutes * 60
-        service.metrics.gauges["retrain_running"].set_function(lambda: self._child is not None)
+        self._has_schedule = True
+
+    def give_up_schedule(self) -> None:
+        """Another host may have it by now, so a retrain that still runs here is ended."""
+        if self._has_schedule:
+            self.stop()
+            self._has_schedule, self._child, self._due_since, self._change = False, None, None, -1
+            for topic in ("paused", "retrain"):
+                self._service.set_problem(topic, None)
+            for gauge in ("new_corrections", "models_awaiting_approval", "retrain_paused"):
+                self._service.metrics.gauges[gauge].set(0)
 
     def tick(self) -> None:
         """See how a retrain has ended, take up a changed schedule, and start one that is due."""

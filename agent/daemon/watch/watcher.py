@@ -64,7 +64,7 @@ class Watcher:
 
     def __init__(self, service: Service, folders: tuple[Path, ...]) -> None:
         self._service = service
-        self._database = service.site.database
+        self._database = service.site.local
         self._wanted = self._folders = folders
         self._reconfigured = True
         self._settle = 0.0

@@ -26,7 +26,7 @@ CONTAINER_LIMITS = ContainerLimits(seconds=3600)  # an analyst is there to inter
 _LIMITS = Limits()
 
 # A folder may hold the site, and closing one of these would drop this process's SQLite locks.
-_SITE_DATABASE = ("site.db", "site.db-shm")
+_SITE_DATABASE = ("site.db", "site.db-shm", "replica.db", "replica.db-shm")
 
 CART_MAGIC = b"CART\x01\x00"
 _CART_HEADER = struct.Struct("<6s8x16sQ")

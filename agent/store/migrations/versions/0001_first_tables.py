@@ -52,7 +52,8 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("columns", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("columns"),
+        # The names of 2,568 columns are too long for an index of PostgreSQL.
+        sa.UniqueConstraint("columns").ddl_if(dialect="sqlite"),
     )
     op.create_table(
         "state",

@@ -1,0 +1,1 @@
+"""Several hosts on one site: moving it to PostgreSQL, inviting hosts, and joining."""
