@@ -94,3 +94,16 @@ def test_an_endorsement_serves_only_the_key_that_it_names(tmp_path):
         head = envelope.seal(b"manifest", stranger.signing, [claimed])
         with pytest.raises(envelope.KitRefusedError):
             envelope.unseal(head, old.public)
+
+
+def test_only_a_signature_made_as_an_endorsement_serves_as_one(tmp_path):
+    old, new = generate_keys(tmp_path / "old"), generate_keys(tmp_path / "new")
+
+    def endorsed_with(message):
+        link = envelope.Succession(old.public, new.public, old.signing.sign(message))
+        return envelope.unseal(envelope.seal(b"manifest", new.signing, [link]), old.public)
+
+    # Vendors' key files hold endorsements, so these bytes can never change.
+    assert endorsed_with(b"insitu successor key\0" + new.public) == (b"manifest", new.public)
+    with pytest.raises(envelope.KitRefusedError, match="not the trusted one"):
+        endorsed_with(new.public)
