@@ -28,12 +28,16 @@ _ENCRYPTED = 1
 
 
 class Member(Record):
+    """One file of a backup."""
+
     name: str = Field(pattern=_SITE_FILE)
     size: int
     sha256: str
 
 
 class BackupManifest(Record):
+    """What a backup holds, and when it was made."""
+
     format: Literal[1] = 1
     created: datetime
     insitu: str
@@ -56,11 +60,13 @@ def _private(name: str) -> zipfile.ZipInfo:
 
 
 def add_member(archive: zipfile.ZipFile, name: str, source: IO[bytes]) -> Member:
+    """Copy a file into the archive, and describe it for the manifest."""
     with archive.open(_private(name), "w", force_zip64=True) as target:
         return _copy(name, source, target)
 
 
 def add_manifest(archive: zipfile.ZipFile, manifest: BackupManifest) -> None:
+    """Add the manifest, which completes the archive."""
     archive.writestr(_private(_MANIFEST), manifest.model_dump_json(indent=1))
 
 
@@ -74,6 +80,8 @@ class _BoundedReader(io.BufferedReader):
 
 
 class Backup:
+    """A backup that is open for reading."""
+
     def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
         self._archive = archive
         # Nothing compressed, so nothing unpacks to more than the file's own size.
@@ -89,6 +97,7 @@ class Backup:
             raise zipfile.BadZipFile("its members overlap or repeat")
 
     def unpack(self, member: Member, target: IO[bytes]) -> None:
+        """Copy a member out, and raise an error if it is not what the manifest says."""
         with self._archive.open(member.name) as source:
             if _copy(member.name, source, target) != member:
                 raise zipfile.BadZipFile(f"{member.name} does not match its digest")

@@ -28,6 +28,8 @@ _SCRATCH = ".backing-up-"
 
 @dataclass(frozen=True)
 class BackedUp:
+    """What `insitu backup` wrote."""
+
     backup: str
     size: int
     encrypted: bool

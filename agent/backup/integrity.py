@@ -19,17 +19,21 @@ from vendor_kit.kit.keys import read_private_key
 
 @dataclass(frozen=True)
 class StoredFile:
+    """A key, kit or model of the site, and what is wrong with it if anything."""
+
     path: Path
     in_use: bool  # the current kit, the active model, the identity key or the newest secret
     fault: InsituError | None
 
 
 def stored_kits(site: Site, connection: Connection) -> list[StoredFile]:
+    """Check each installed kit."""
     held = kits.installed(connection)
     return [StoredFile(site.kit_path(k.digest), k is held[-1], _kit_fault(site, k)) for k in held]
 
 
 def stored_models(site: Site, connection: Connection) -> list[StoredFile]:
+    """Check each model's file."""
     active = models.active_number(connection)
     return [
         StoredFile(site.model_path(model.digest), model.number == active, _model_fault(site, model))
@@ -38,6 +42,7 @@ def stored_models(site: Site, connection: Connection) -> list[StoredFile]:
 
 
 def stored_keys(site: Site, connection: Connection) -> list[StoredFile]:
+    """Check the identity key and each secret."""
     if site.only_scans:
         return []
     epochs = {0, *range(site.epoch + 1)}
@@ -50,6 +55,7 @@ def stored_keys(site: Site, connection: Connection) -> list[StoredFile]:
 
 
 def stored_files(site: Site, connection: Connection) -> list[StoredFile]:
+    """Check all keys, kits and models."""
     kinds = (stored_keys, stored_kits, stored_models)
     return [file for kind in kinds for file in kind(site, connection)]
 

@@ -33,6 +33,8 @@ _PARTS = (*DATABASE_FILES, SETTINGS, *FOLDERS)
 
 @dataclass(frozen=True)
 class Restored:
+    """What `insitu restore` put in place."""
+
     home: str
     created: datetime  # the backup
     model: int

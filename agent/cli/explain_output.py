@@ -9,6 +9,7 @@ _NAMED = 4
 
 
 def print_explanation(found: Explanation) -> None:
+    """Print what `insitu explain` found."""
     verdict = found.verdict
     say(f"{verdict.verdict}  {verdict.path or ''}".rstrip())
     say(f"SHA-256 {verdict.sha256}")

@@ -20,6 +20,7 @@ _ADVICE = {
 
 
 def show_import(done: "Imported", dry_run: bool, as_json: bool) -> None:
+    """Print what became of each row."""
     if as_json:
         rows = [row._asdict() for row in done.rows]
         print_json({**done.counts(), "dry_run": dry_run, "warnings": done.warnings, "rows": rows})
@@ -53,6 +54,7 @@ def _show_rows(done: "Imported", dry_run: bool) -> None:
 
 
 def show_list(found: Sequence["Listed"], as_json: bool) -> None:
+    """Print corrections."""
     if as_json:
         print_json({"corrections": [row._asdict() for row in found]})
     elif not found:
@@ -77,6 +79,7 @@ def show_list(found: Sequence["Listed"], as_json: bool) -> None:
 
 
 def show_confirmed(outcomes: Sequence["Outcome"], as_json: bool) -> None:
+    """Print what `label confirm` did."""
     confirmed = sum(outcome.result != "passed_over" for outcome in outcomes)
     if as_json:
         print_json({"confirmed": confirmed, "rows": [row._asdict() for row in outcomes]})
@@ -87,6 +90,7 @@ def show_confirmed(outcomes: Sequence["Outcome"], as_json: bool) -> None:
 
 
 def show_ending(ending: "Ending", verb: str, as_json: bool) -> None:
+    """Print which corrections have ended, and which models had learned from them."""
     if as_json:
         print_json(
             {

@@ -29,6 +29,8 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class Check:
+    """One line of `insitu doctor`."""
+
     name: str
     status: Literal["ok", "warning", "failed", "skipped"]
     finding: str
@@ -72,6 +74,7 @@ def _site(home: Path) -> str:
 
 
 def examine(home: Path) -> Iterator[Check]:
+    """Check the host and then the site, and yield each result as it comes."""
     yield _run("host", host_checks.host)
     yield _run("openmp", host_checks.openmp)
     yield _run("archives", host_checks.archives)

@@ -24,6 +24,7 @@ class Caution(InsituError):  # noqa: N818
 
 
 def host() -> str:
+    """Check the libraries that insitu needs."""
     from agent.store.sqlite import sqlite_version
 
     for requirement in requires("insitu") or ():
@@ -39,6 +40,7 @@ def host() -> str:
 
 
 def openmp() -> str:
+    """Check for the OpenMP library that LightGBM needs."""
     try:
         ctypes.CDLL("libgomp.so.1")
     except OSError as error:
@@ -50,6 +52,7 @@ def openmp() -> str:
 
 
 def archives() -> str:
+    """Check for the libraries and programs that open containers."""
     try:
         ctypes.CDLL("libarchive.so.13")
     except OSError as error:
@@ -66,6 +69,7 @@ def archives() -> str:
 
 
 def cache() -> str:
+    """Check that compiled code can be kept."""
     if not (directory := cache_directory()):
         raise Caution(
             "There is no private folder for compiled code, so every start compiles again.",
@@ -75,6 +79,7 @@ def cache() -> str:
 
 
 def syslog() -> str:
+    """Check for a system log to send the audit log's heads to."""
     address = system_log.address()
     if not Path(address).is_socket():
         raise Caution(
@@ -91,6 +96,7 @@ def _site_files(home: Path) -> Iterator[Path]:
 
 
 def permissions(home: Path) -> str:
+    """Check that no other user can read the site."""
     status = home.stat()
     if status.st_mode & 0o077:
         raise InsituError(
@@ -120,6 +126,7 @@ def permissions(home: Path) -> str:
 
 
 def disk(home: Path) -> str:
+    """Check the free space of the site's disk."""
     free = shutil.disk_usage(home).free
     found = f"{free >> 20:,} MiB free"
     if free < _LOW_FREE_BYTES:

@@ -24,11 +24,13 @@ from vendor_kit.kit.keys import fingerprint
 
 
 def settings(home: Path) -> str:
+    """Check that site.toml is valid."""
     site_settings(home)
     return "valid"
 
 
 def service(home: Path) -> str:
+    """Check that the daemon could follow the settings."""
     chosen = site_settings(home)
     if chosen.schedule.cron:
         parse_cron(chosen.schedule.cron)
@@ -60,6 +62,7 @@ def _owner_can_read(home: Path, path: Path) -> bool:
 
 
 def database(home: Path) -> str:
+    """Check the database for damage."""
     with Site.open(home) as site, site.database.reading() as connection:
         site.database.check(connection, references=True)
         size = f"{site.database.used_bytes() / 2**20:,.1f} MiB"
@@ -73,6 +76,7 @@ def _require_whole(stored: list[StoredFile]) -> None:
 
 
 def kit(home: Path) -> str:
+    """Check that the installed kits are whole."""
     with Site.open(home) as site, site.database.reading() as connection:
         _require_whole(integrity.stored_kits(site, connection))
         current = kits.current(connection)
@@ -80,6 +84,7 @@ def kit(home: Path) -> str:
 
 
 def probes(home: Path) -> str:
+    """Check that this host computes the kit's probes as the vendor's did."""
     with (
         Site.open(home) as site,
         site.database.reading() as connection,
@@ -90,6 +95,7 @@ def probes(home: Path) -> str:
 
 
 def models(home: Path) -> str:
+    """Check that the models are whole, and that the active one scores."""
     with Site.open(home) as site, site.database.reading() as connection:
         _require_whole(stored := integrity.stored_models(site, connection))
         classifier = Classifier.load(site, connection)
@@ -98,6 +104,7 @@ def models(home: Path) -> str:
 
 
 def keys(home: Path) -> str:
+    """Check that the keys and secrets are whole."""
     with Site.open(home) as site, site.database.reading() as connection:
         _require_whole(integrity.stored_keys(site, connection))
     if site.only_scans:
@@ -106,6 +113,7 @@ def keys(home: Path) -> str:
 
 
 def log(home: Path) -> str:
+    """Check the audit log's chain."""
     with Site.open(home) as site, site.database.reading() as connection:
         result = verify_log(connection)
     if result.faults:
@@ -117,6 +125,7 @@ def log(home: Path) -> str:
 
 
 def daemon(home: Path) -> str:
+    """Check that a daemon answers, and has no problems."""
     if not (running := find_daemon(home)):
         raise Caution(
             "No daemon answers for this site.",
@@ -128,6 +137,7 @@ def daemon(home: Path) -> str:
 
 
 def hosts(home: Path) -> str:
+    """Check the other hosts that share the site."""
     with Site.open(home) as site, site.database.reading() as connection:
         every = listed(connection)
     found = "; ".join(

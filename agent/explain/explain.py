@@ -27,6 +27,8 @@ _LONGEST_NAME = 200
 
 @dataclass(frozen=True)
 class Reason:
+    """One column's part in a file's score."""
+
     column: str
     value: float
     words: str
@@ -36,6 +38,8 @@ class Reason:
 
 @dataclass(frozen=True)
 class Difference:
+    """A column that the base and the site's model weigh differently for this file."""
+
     column: str
     words: str
     behind: list[str]
@@ -45,6 +49,8 @@ class Difference:
 
 @dataclass(frozen=True)
 class BaseView:
+    """What the kit's base makes of the same file."""
+
     model: int
     verdict: str
     score: float
@@ -54,6 +60,8 @@ class BaseView:
 
 @dataclass(frozen=True)
 class Said:
+    """One analyst's correction of a file."""
+
     label: str
     author: str
     note: str
@@ -61,6 +69,8 @@ class Said:
 
 @dataclass(frozen=True)
 class Similar:
+    """A corrected file that resembles this one."""
+
     sha256: str
     label: str
     distance: float  # two unrelated files lie about 1 apart
@@ -112,6 +122,7 @@ def contributions(model: Model, vector: Vectors) -> tuple[float, Floats]:
 def explain(
     site: Site, connection: Connection, classifier: Classifier, subject: Subject, top: int
 ) -> Explanation:
+    """Why the model scores a file as it does, with its `top` reasons."""
     model = classifier.model
     own, _ = classifier.verdict(subject.sha256, subject.vector)
     own = replace(own, path=subject.path, cut=subject.cut)

@@ -23,6 +23,8 @@ _BY_MEMBER = "For a program inside it, give the hash that `insitu scan --json` l
 
 @dataclass(frozen=True)
 class Subject:
+    """The file or row to explain."""
+
     sha256: str
     path: str | None
     vector: Vectors  # in the model's columns
@@ -33,6 +35,7 @@ class Subject:
 def find_subject(
     connection: Connection, classifier: Classifier, target: str, pool: ExtractorPool
 ) -> Subject:
+    """The file that a path or a hash names."""
     if os.path.lexists(target):
         return _from_file(classifier, Path(target), pool)
     digest = digest_in(target.strip()) or sha256_named(connection, target)

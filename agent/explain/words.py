@@ -106,10 +106,12 @@ def group_of(column: str) -> str:
 
 
 def is_hashed(column: str) -> bool:
+    """Whether the column is a bucket that many names share."""
     return column in _KNOWN and column.rpartition(".")[0] in _HASHED
 
 
 def in_words(column: str, value: float) -> str:
+    """A column and its value, as an analyst would say them."""
     if column not in _KNOWN:
         return f"{column}: {_number(value)}"
     family, _, last = column.rpartition(".")

@@ -44,6 +44,7 @@ def check_host(kit: Kit, settings: ScanSettings) -> None:
 
 
 def base_conformal(kit: Kit) -> Conformal | None:
+    """The calibration of the kit's base, or None for a kit without rows."""
     if not kit.has_rows:
         return None
     material = kit.material
@@ -52,6 +53,7 @@ def base_conformal(kit: Kit) -> Conformal | None:
 
 
 def store_kit(site: Site, kit: Kit) -> None:
+    """Copy a verified kit into the site."""
     with site.writer(site.kit_path(kit.digest)) as stream:
         kit.copy_to(stream)
     site.share(site.kit_path(kit.digest))
@@ -73,6 +75,7 @@ def register_kit(
 
 
 def require_own_folder(home: Path) -> None:
+    """Refuse a folder that holds anything but a site's own files."""
     ours = (*FOLDERS, SETTINGS, _UNFINISHED, REPLICA, SET_ASIDE, "lost+found", ".")
     if home.exists() and any(not path.name.startswith(ours) for path in home.iterdir()):
         raise InsituError(

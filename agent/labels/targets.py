@@ -22,6 +22,7 @@ MAX_PIPED_BYTES = 1 << 30
 
 
 def target_claims(site: Site, targets: Sequence[str], label: int) -> Iterator[Claim]:
+    """The claims that give `label` to each hash, and to the programs at each path."""
     with site.database.reading() as connection:
         digests = [_as_hash(connection, target) for target in targets]
     for target, digest in zip(targets, digests, strict=True):
@@ -76,6 +77,7 @@ def _sha256(content: bytes | Path) -> str:
 
 
 def source_name(path: Path) -> str:
+    """The name by which an import's corrections can be listed and withdrawn."""
     return "stdin" if str(path) == "-" else path.absolute().name
 
 

@@ -19,6 +19,7 @@ _PANELS = (
 
 
 def drift_page(drift: Drift, site_name: str) -> bytes:
+    """The drift report, as one HTML file."""
     return render_page(
         Path(__file__).with_name("drift.html"),
         f"Drift of model {drift.model}",

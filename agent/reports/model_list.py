@@ -16,6 +16,8 @@ AWAITING = "awaiting approval"
 
 @dataclass(frozen=True)
 class ModelSummary:
+    """One line of `insitu models`."""
+
     model: int
     kind: str
     state: str
@@ -44,6 +46,7 @@ def _state(connection: Connection, model: ModelEntry, served: list[int]) -> str:
 
 
 def summaries(connection: Connection) -> list[ModelSummary]:
+    """Every model and its state, oldest first."""
     served = models.served(connection)
     return [
         ModelSummary(
@@ -61,6 +64,7 @@ def summaries(connection: Connection) -> list[ModelSummary]:
 
 
 def holdout_uses(connection: Connection, kit_id: int) -> list[ModelEntry]:
+    """The kit's candidates. Each was tested on its holdout once."""
     return [m for m in models.entries(connection) if m.kit_id == kit_id and not m.is_base]
 
 

@@ -18,6 +18,8 @@ from vendor_kit.monitoring.alarm import DriftState
 
 @dataclass(frozen=True)
 class LastRetrain:
+    """How the latest retrain went."""
+
     started: datetime
     state: str
     error: str | None
@@ -26,6 +28,8 @@ class LastRetrain:
 
 @dataclass(frozen=True)
 class Status:
+    """All that `insitu status` says."""
+
     home: str
     name: str
     kit_lineage: str

@@ -18,6 +18,7 @@ _unannounced: WeakKeyDictionary[Connection, Head] = WeakKeyDictionary()
 
 
 def head(connection: Connection) -> Head:
+    """The last entry's number and digest, which vouch for all before it."""
     last = connection.execute(_LAST).first()
     return Head(*last) if last else Head(0, "")
 
@@ -41,6 +42,7 @@ def last_heads(connection: Connection, action: str, most: int) -> list[Head]:
 
 
 def digest_of(previous: str, number: int, at: float, actor: str, action: str, detail: str) -> str:
+    """An entry's digest, which chains it to the `previous` one."""
     # `default`, since an edited column may hold any type.
     chained = json.dumps([previous, number, at, actor, action, detail], default=repr)
     return hashlib.sha256(chained.encode()).hexdigest()

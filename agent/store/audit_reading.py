@@ -20,6 +20,8 @@ MOST_FAULTS = 100
 
 @dataclass(frozen=True)
 class Entry:
+    """One entry of the audit log."""
+
     number: int
     at: datetime
     actor: str
@@ -30,12 +32,16 @@ class Entry:
 
 @dataclass(frozen=True)
 class Fault:
+    """Something wrong with the audit log."""
+
     entry: int | None  # None if no entry is concerned
     reason: str
 
 
 @dataclass(frozen=True)
 class Verification:
+    """What `insitu log verify` found."""
+
     intact: bool
     entries: int
     head: str
@@ -66,6 +72,7 @@ def entries(
 
 
 def actions(connection: Connection) -> list[str]:
+    """Each kind of action that the log holds."""
     return list(connection.scalars(select(audit_log.c.action).distinct().order_by("action")))
 
 

@@ -13,6 +13,8 @@ from vendor_kit.common.errors import InsituError
 
 
 class State(StrEnum):
+    """Where a correction stands. Only a standing one decides a verdict."""
+
     STANDING = "standing"
     WAITING = "waiting"  # an MD5 or SHA-1 of a file not yet seen
     UNCONFIRMED = "unconfirmed"  # a benign MD5 or SHA-1 whose file came later
@@ -34,6 +36,8 @@ class Corrected(IntEnum):
 
 
 class Correction(NamedTuple):
+    """One analyst's label for one hash. `sha256` is None until the file is known."""
+
     id: int
     digest: str
     sha256: str | None
@@ -128,16 +132,19 @@ def latest(connection: Connection, most: int, skip: int = 0) -> list[Correction]
 
 
 def next_id(connection: Connection) -> int:
+    """The first ID that no correction has. Use it within one `writing` transaction."""
     return (connection.scalar(select(func.max(corrections.c.id))) or 0) + 1
 
 
 def add(connection: Connection, added: Sequence[Correction]) -> None:
+    """Store corrections whose IDs run on from `next_id`."""
     insert_many(connection, corrections, Correction._fields, added)
     if added:
         mark_files(connection, corrections.c.id.between(added[0].id, added[-1].id))
 
 
 def end(connection: Connection, ids: Iterable[int], state: State, actor: str, now: float) -> None:
+    """Put corrections in a state that has ended, and note who did so."""
     ids = set(ids)
     ending = corrections.update().where(chosen := among(corrections.c.id, ids))
     # A server passes over the rows that this host may not change.
@@ -152,6 +159,7 @@ def end(connection: Connection, ids: Iterable[int], state: State, actor: str, no
 
 
 def make_standing(connection: Connection, ids: Iterable[int]) -> None:
+    """Let these corrections decide their files."""
     chosen = among(corrections.c.id, ids)
     connection.execute(corrections.update().where(chosen).values(state=State.STANDING))
     mark_files(connection, chosen)
@@ -166,6 +174,7 @@ def disputed(connection: Connection, names: Iterable[str]) -> set[str]:
 
 
 def models_trained_on(connection: Connection, said: Sequence[Correction]) -> list[int]:
+    """The numbers of the models that learned from any of these corrections."""
     query = select(model_rows.c.model).distinct().where(~model_rows.c.held_out)
     benign, malicious = (
         (model_rows.c.label == label)

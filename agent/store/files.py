@@ -62,12 +62,15 @@ _WITH_VECTOR = select(files.c.sha256, files.c.vector_id).where(files.c.vector_id
 
 @dataclass(frozen=True)
 class Digests:
+    """A file's three hashes, in hex."""
+
     sha256: str
     sha1: str
     md5: str
 
     @classmethod
     def of(cls, data: bytes, sha256: str) -> "Digests":
+        """For a file whose SHA-256 is known already."""
         sha1, md5 = (hashlib.new(kind, data, usedforsecurity=False) for kind in ("sha1", "md5"))
         return cls(sha256, sha1.hexdigest(), md5.hexdigest())
 

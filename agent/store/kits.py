@@ -10,6 +10,8 @@ from agent.store.schema import kits, models
 
 @dataclass(frozen=True)
 class KitEntry:
+    """An installed kit. `extractor_version` is None if it cannot scan files."""
+
     id: int
     digest: str
     lineage: str
@@ -20,10 +22,12 @@ class KitEntry:
 
 
 def current(connection: Connection) -> KitEntry:
+    """The kit that was installed last."""
     return KitEntry(*connection.execute(select(kits).order_by(kits.c.id.desc()).limit(1)).one())
 
 
 def entry(connection: Connection, kit_id: int) -> KitEntry:
+    """The kit with this ID."""
     return KitEntry(*connection.execute(select(kits).where(kits.c.id == kit_id)).one())
 
 

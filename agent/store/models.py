@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelEntry:
+    """A model's record. The model itself is in the file that `digest` names."""
+
     number: int
     kit_id: int
     digest: str
@@ -33,6 +35,7 @@ class ModelEntry:
 
     @property
     def is_base(self) -> bool:
+        """Whether it came with a kit, and so met no gate."""
         return self.gated_against is None
 
 
@@ -41,10 +44,12 @@ _LAST_ACTIVATION = select(activations).order_by(activations.c.id.desc()).limit(1
 
 
 def entries(connection: Connection) -> list[ModelEntry]:
+    """Every model, oldest first."""
     return [ModelEntry(*row) for row in connection.execute(_ENTRIES)]
 
 
 def entry(connection: Connection, number: int) -> ModelEntry:
+    """The model with this number, or an error."""
     row = connection.execute(_ENTRIES.where(models.c.number == min(number, 2**62))).first()
     if row is None:
         raise InsituError(f"There is no model {number}.", "`insitu models` lists them.")
@@ -57,6 +62,7 @@ def detail(connection: Connection, number: int, column: str) -> Any:
 
 
 def last_activation(connection: Connection) -> Row[Any]:
+    """The approval or rollback that is in force."""
     return connection.execute(_LAST_ACTIVATION).one()
 
 
@@ -66,6 +72,7 @@ def activation(connection: Connection, activation_id: int) -> Row[Any]:
 
 
 def active_number(connection: Connection) -> int:
+    """The number of the model that serves."""
     return int(last_activation(connection).model)
 
 
@@ -76,6 +83,7 @@ def served(connection: Connection) -> list[int]:
 
 
 def activate(connection: Connection, number: int, returns_to: int | None, actor: str) -> None:
+    """Make a model active. A rollback will go to the activation `returns_to`."""
     row = {"model": number, "returns_to": returns_to, "at": time.time(), "actor": actor}
     connection.execute(activations.insert(), row)
 
@@ -99,6 +107,7 @@ def add_rows(
 
 
 def digest_of(content: bytes) -> str:
+    """The digest that names a model's file."""
     return hashlib.sha256(content).hexdigest()
 
 
@@ -134,6 +143,7 @@ def add(
 
 
 def load(site: Site, model: ModelEntry) -> "Model":
+    """Read a model's file, and refuse it unless it has its recorded digest."""
     # It brings Numba, which commands that only list models can do without.
     from vendor_kit.model.forests import Model
 

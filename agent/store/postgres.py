@@ -99,11 +99,13 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """One snapshot, read only."""
         with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY") as connection:
             yield connection
 
     @contextmanager
     def writing(self, *, durable: bool = True) -> Iterator[Connection]:
+        """All or nothing, under the lock that all of the site's hosts share."""
         # Each statement sees all that was committed before it, so also before the lock was had.
         begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED;"
@@ -168,7 +170,9 @@ class PostgresDatabase(Database):
             )
 
     def copy_to(self, connection: Connection, target: sqlite3.Connection) -> None:
+        """Copy the site's tables, row by row."""
         copying.export(connection, target)
 
     def close(self) -> None:
+        """Close the pool's connections."""
         self._engine.dispose()

@@ -46,11 +46,14 @@ _SPARE_VECTOR = ~exists().where(files.c.vector_id == vectors.c.id) & ~exists().w
 
 @dataclass(frozen=True)
 class Expiry:
+    """Deletes old records in small transactions, until `stopping` is set."""
+
     database: Database
     settings: RetentionSettings
     stopping: threading.Event
 
     def by_age(self, now: float) -> None:
+        """Delete what is older than `retention.days`."""
         cutoff = now - self.settings.days * _DAY
         # A row of a recorded table has the date that it was seen, but is kept from when it came.
         is_old = (scans.c.at < cutoff) & ~exists().where(_ITS_FILE, files.c.first_seen >= cutoff)

@@ -20,6 +20,8 @@ def _cores() -> int:
 
 
 class ScanSettings(Record):
+    """`[scan]`: the parsers, their limits, and the causes that are allowed."""
+
     jobs: int = Field(default_factory=lambda: min(_cores(), 8), ge=1, le=256)
     max_file_mib: int = Field(256, ge=1, le=2000)
     seconds: float = Field(30, gt=0, le=3600)
@@ -36,6 +38,8 @@ class ScanSettings(Record):
 
 
 class ContainerSettings(Record):
+    """`[containers]`: how far mail and archives are unpacked."""
+
     max_depth: int = Field(ContainerLimits.max_depth, ge=1, le=100)
     max_members: int = Field(ContainerLimits.max_members, ge=1)
     max_unpacked_mib: int = Field(ContainerLimits.max_unpacked_mib, ge=1)
@@ -44,12 +48,16 @@ class ContainerSettings(Record):
 
 
 class RetrainSettings(Record):
+    """`[retrain]`: how this site trains."""
+
     blend: Blend = Blend.UNBALANCED_ADDITION
     threads: int = Field(default_factory=lambda: min(_cores(), 16), ge=1, le=256)
     recent_days: float = Field(30, gt=0)
 
 
 class ClientSettings(Record):
+    """`[clients]`: who may call the daemon, and how slowly."""
+
     analyst_group: str = "insitu-analyst"
     scanner_group: str = "insitu-scanner"
     max_connections: int = Field(256, ge=1, le=10_000)
@@ -58,12 +66,16 @@ class ClientSettings(Record):
 
 
 class ClamdSettings(Record):
+    """`[clamd]`: its sockets, and the folders that path commands may reach."""
+
     socket: str = ""
     tcp: str = ""
     roots: tuple[Path, ...] = ()
 
 
 class ApiSettings(Record):
+    """`[api]`: its sockets and certificate."""
+
     socket: str = ""
     tcp: str = ""
     certificate: str = ""
@@ -71,17 +83,23 @@ class ApiSettings(Record):
 
 
 class WatchSettings(Record):
+    """`[watch]`: the folders whose new files are scanned."""
+
     folders: tuple[Path, ...] = ()
     settle_seconds: float = Field(2, gt=0, le=3600)
 
 
 class OutputSettings(Record):
+    """`[output]`: the verdict log and the metrics file."""
+
     verdict_log: str = ""
     verdict_log_mib: int = Field(256, ge=1)
     metrics_file: str = ""
 
 
 class ScheduleSettings(Record):
+    """`[schedule]`: when the daemon retrains."""
+
     cron: str = "0 3 * * 0"
     after_corrections: int = Field(50, ge=0)
     max_age_days: float = Field(30, ge=0)
@@ -91,11 +109,15 @@ class ScheduleSettings(Record):
 
 
 class RetentionSettings(Record):
+    """`[retention]`: how long, and how much, the database keeps."""
+
     days: float = Field(90, gt=0)
     max_mib: int = Field(4096, ge=1)
 
 
 class SiteSettings(Record):
+    """All of site.toml."""
+
     name: str = Field("", max_length=100)
     scan: ScanSettings = Field(default_factory=ScanSettings)
     containers: ContainerSettings = Field(default_factory=ContainerSettings)
@@ -110,6 +132,7 @@ class SiteSettings(Record):
 
 
 def site_settings(home: Path) -> SiteSettings:
+    """The settings in a site's folder, or the defaults if it has no site.toml."""
     path = home / SETTINGS
     if path.exists() and not path.is_file():
         raise InsituError(f"{path} is a folder, a pipe or a device.", "Make it a plain file.")

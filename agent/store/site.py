@@ -128,13 +128,16 @@ class Site:
             yield stream
 
     def write(self, path: Path, content: bytes) -> None:
+        """Replace one of the site's files."""
         with self.writer(path) as stream:
             stream.write(content)
 
     def kit_path(self, digest: str) -> Path:
+        """Where the kit with this digest is kept."""
         return self.home / "kits" / f"{digest}.kit"
 
     def model_path(self, digest: str) -> Path:
+        """Where the model with this digest is kept."""
         return self.home / "models" / f"{digest}.model"
 
     def kit_file(self, digest: str) -> Path:
@@ -193,6 +196,7 @@ class Site:
 
     @property
     def identity_path(self) -> Path:
+        """Where the key that signs reports is kept."""
         return self.home / "keys" / "identity.key"
 
     def _secret_path(self, epoch: int) -> Path:
@@ -206,6 +210,7 @@ class Site:
         return max((int(number) for number in found if number.isdecimal()), default=-1)
 
     def secret(self, epoch: int) -> bytes:
+        """The secret of this epoch, which makes the site's models unlike any other's."""
         self.require_keys()
         self.fetch_secrets()
         path = self._secret_path(max(epoch, 0))
@@ -217,6 +222,7 @@ class Site:
         return path.read_bytes()
 
     def draw_secret(self) -> int:
+        """Make a new secret, and return its epoch."""
         epoch = self.epoch + 1
         self.write(self._secret_path(epoch), secrets.token_bytes(_SECRET_BYTES))
         self.share(self._secret_path(epoch))

@@ -223,20 +223,24 @@ class SqliteDatabase(Database):
             return not _pragma(connection, "schema_version")
 
     def is_current(self) -> bool:
+        """Whether its tables are those of this release."""
         with self.reading() as connection:
             found = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
         return bool(found == REVISION)
 
     def migrate(self) -> None:
+        """Bring its tables up to this release."""
         with self.writing() as connection:
             migrate(connection, self.path)
 
     def used_bytes(self) -> int:
+        """The size of the pages that are not free."""
         with self.reading() as connection:
             pages = _pragma(connection, "page_count") - _pragma(connection, "freelist_count")
             return pages * _pragma(connection, "page_size")
 
     def make_room(self) -> bool:
+        """Vacuum a few free pages, and tell whether more are left."""
         with self.writing(durable=False) as connection:
             free = _pragma(connection, "freelist_count")
             for _ in range(min(free, _PAGES_AT_ONCE)):  # the driver takes one step a call
@@ -244,6 +248,7 @@ class SqliteDatabase(Database):
             return _pragma(connection, "freelist_count") not in (0, free)
 
     def check(self, connection: Connection, *, references: bool = False) -> None:
+        """Run SQLite's quick check and, if asked, its check of foreign keys."""
         finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
         if finding != "ok":
             raise InsituError(f"The database is damaged: {finding.splitlines()[-1]}.", _RESTORE)
@@ -255,8 +260,10 @@ class SqliteDatabase(Database):
             )
 
     def copy_to(self, connection: Connection, target: sqlite3.Connection) -> None:
+        """Copy it page by page."""
         cast(sqlite3.Connection, connection.connection.driver_connection).backup(target)
 
     def close(self) -> None:
+        """Close the pool's connections."""
         self._engine.dispose()
         self._is_shared = False

@@ -16,10 +16,12 @@ _ADD = vectors.insert().returning(vectors.c.id, sort_by_parameter_order=True)
 
 
 def pack(vector: Vectors) -> bytes:
+    """A vector as it is stored."""
     return zlib.compress(vector.astype("<f4").tobytes(), 1)
 
 
 def unpack(data: bytes) -> Vectors:
+    """The reverse of `pack`."""
     return np.frombuffer(zlib.decompress(data), "<f4")
 
 
@@ -36,6 +38,7 @@ def add_extracted(connection: Connection, rows: Sequence[Vectors]) -> list[int]:
 
 
 def add_from_table(connection: Connection, columns: Sequence[str], rows: Vectors) -> list[int]:
+    """Store rows that have these columns, and give their IDs."""
     if not len(rows):
         return []
     names = json.dumps(columns)

@@ -17,11 +17,14 @@ _PATHS_PER_QUERY = 1000
 
 @dataclass(frozen=True)
 class Mark:
+    """Which state of a watched file had its verdict, and how that went."""
+
     stamp: str
     outcome: str
 
 
 def read(database: Database, paths: Sequence[Path]) -> dict[Path, Mark]:
+    """The marks of those paths that have one."""
     marks = {}
     for start in range(0, len(paths), _PATHS_PER_QUERY):
         named = {os.fsencode(path): path for path in paths[start : start + _PATHS_PER_QUERY]}
@@ -32,6 +35,7 @@ def read(database: Database, paths: Sequence[Path]) -> dict[Path, Mark]:
 
 
 def write(database: Database, marks: Mapping[Path, Mark]) -> None:
+    """Set these marks, in place of any earlier ones."""
     rows = [{"path": os.fsencode(path), **vars(mark)} for path, mark in marks.items()]
     with database.writing(durable=False) as connection:
         put(connection, watched, rows)

@@ -19,11 +19,14 @@ app.add_typer(label, name="label")
 
 
 class Word(StrEnum):
+    """A label, as the command line spells it."""
+
     BENIGN = "benign"
     MALICIOUS = "malicious"
 
     @property
     def number(self) -> int:
+        """The label as it is stored."""
         return int(self is Word.MALICIOUS)
 
 

@@ -28,12 +28,15 @@ _Token = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_
 
 
 class RefusedError(HTTPException):
+    """A request that is refused, with its status, cause and remedy."""
+
     def __init__(self, status: int, cause: str, remedy: str) -> None:
         super().__init__(status, cause, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
         self.remedy = remedy
 
 
 def service_of(request: Request) -> Service:
+    """The daemon behind a request."""
     service: Service = request.app.state.service
     return service
 
@@ -72,6 +75,7 @@ class RoleFirst(APIRoute):
     """FastAPI reads a body before it asks who sent it. A stranger learns nothing from that."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """FastAPI's handler, with a stranger refused before a bad body is."""
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
@@ -86,6 +90,8 @@ class RoleFirst(APIRoute):
 
 
 def limit_body(app: ASGIApp, scan_bytes: int) -> ASGIApp:
+    """Refuse a body that is too large, without reading the rest of it."""
+
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
         most = scan_bytes if scope["path"] == "/v1/scan" else _JSON_BYTES
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
@@ -106,6 +112,7 @@ def limit_body(app: ASGIApp, scan_bytes: int) -> ASGIApp:
 
 
 def explain_failures(app: FastAPI) -> None:
+    """Answer every failure with a cause and a remedy, in JSON."""
     for kind in (HTTPException, RequestValidationError, InsituError, ClientDisconnect):
         app.add_exception_handler(kind, _explained)
 

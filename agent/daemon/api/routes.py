@@ -59,6 +59,7 @@ _routes = APIRouter(responses=FAILURES, route_class=RoleFirst)
 
 
 def make_api(service: Service) -> FastAPI:
+    """The HTTP API, under the service's present settings."""
     app = FastAPI(
         title="insitu",
         version=service.version,
@@ -207,4 +208,5 @@ async def metrics(request: Request) -> Response:
 
 @_routes.get("/openapi.json", dependencies=[Depends(with_role)], include_in_schema=False)
 def description(request: Request) -> Any:
+    """This API, in OpenAPI's form."""
     return request.app.openapi()

@@ -25,11 +25,15 @@ _FOR_ANALYSTS = (*_FOR_SCANNERS, *_MODELS_OWN)
 
 
 class Failure(Record):
+    """Why a request failed, and what to do."""
+
     error: str
     remedy: str
 
 
 class Correction(Record):
+    """One analyst's label for a file."""
+
     hash: str
     label: str
     state: str
@@ -39,6 +43,7 @@ class Correction(Record):
 
     @classmethod
     def of(cls, listed: Listed) -> Self:
+        """The part of a listed correction that the API shows."""
         return cls(**{name: getattr(listed, name) for name in cls.model_fields})
 
 
@@ -72,6 +77,7 @@ class Answer(Record):
         corrections: list[Listed] | None = None,
         holders: Sequence[Holder] = (),
     ) -> Self:
+        """As much of a verdict as the caller's role may see."""
         if caller.role != Role.ANALYST:
             return cls(**{key: getattr(verdict, key) for key in _FOR_SCANNERS})
         shown = _for_analysts(vars(verdict))
@@ -90,6 +96,8 @@ def _for_analysts(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Submission(Record):
+    """A correction to record."""
+
     model_config = ConfigDict(defer_build=False)  # built later, FastAPI's wrapper prints a warning
 
     hash: Annotated[str, StringConstraints(pattern=HASH_PATTERN, to_lower=True)]
@@ -98,6 +106,8 @@ class Submission(Record):
 
 
 class BulkLabel(Record):
+    """One label for several files and clusters."""
+
     model_config = ConfigDict(defer_build=False)
 
     label: Literal["benign", "malicious"]
@@ -108,6 +118,8 @@ class BulkLabel(Record):
 
 
 class Submitted(Record):
+    """What became of a correction."""
+
     result: Result
     sha256: str | None
     reason: str | None
@@ -115,11 +127,15 @@ class Submitted(Record):
 
 
 class Withdrawn(Record):
+    """What a withdrawal took back."""
+
     withdrawn: int
     in_active_model: bool = Field(description="The active model learned from it: retrain.")
 
 
 class Health(Record):
+    """Whether the daemon has problems, and which model serves."""
+
     status: Literal["ok", "degraded"]
     problems: list[str]
     model: int

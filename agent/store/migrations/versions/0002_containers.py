@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Add what containers hold, and why a file could not be judged."""
     for name in ("cause", "reason", "parsed_under", "unpacked_under"):
         op.add_column("files", sa.Column(name, sa.Text(), nullable=True))
     op.add_column("files", sa.Column("is_plain", sa.Boolean(), nullable=True))

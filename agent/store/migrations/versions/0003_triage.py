@@ -13,6 +13,7 @@ _BATCH = 5000
 
 
 def upgrade() -> None:
+    """Add sightings, verdicts and clusters, and fill them from the scans on record."""
     _add_columns()
     _add_tables()
     _fill_verdicts()

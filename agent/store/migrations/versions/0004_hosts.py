@@ -8,6 +8,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    """Add what several hosts need to share a site."""
     op.add_column("corrections", sa.Column("revision", sa.Integer))
     changed = sa.column("revision").is_not(None)
     op.create_index(
