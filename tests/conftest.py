@@ -18,6 +18,7 @@ from vendor_kit.tables.read import read_batches
 QUICK_SETTINGS = BuildSettings(
     learner={"trees": 80},
     hardening={"evasions": 400},
+    attacked=130,
     margins={"missed": 0.06, "false_positives": 0.04},
 )
 

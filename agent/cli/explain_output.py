@@ -23,6 +23,14 @@ def print_explanation(found: Explanation) -> None:
     )
     if verdict.reliable is False:
         say("That score is unreliable: few of the vendor's files of that class score like it.")
+    if verdict.certified:
+        say()
+        say(
+            "The model's verdict is certified: no change that the kit allows an attacker clears it."
+        )
+        say("That rests on these features, and on the vendor's table of what an attacker controls:")
+        for ground in found.certified_by:
+            say(f"  {ground.words} ({'can only grow' if ground.can_grow else 'fixed'})")
     say()
     past = found.margin - found.threshold_margin
     say(f"That is {abs(past):.2f} points {'above' if past >= 0 else 'below'} the threshold.")

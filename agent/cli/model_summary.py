@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from agent.reports.model_list import AWAITING
+from agent.reports.model_outcome import ModelOutcome, model_outcome
 from agent.reports.model_report import ModelReport
+from vendor_kit.cli.kit_summary import print_base, print_evasion
 from vendor_kit.cli.terminal import print_table, say
 from vendor_kit.gate.assessment import Assessment, Standing
 from vendor_kit.gate.diversity import FEWEST_EVASIONS, Diversity, Overlap
@@ -13,28 +14,55 @@ _LISTED = 5
 _Row = tuple[object, ...]
 
 
-def print_model(report: ModelReport) -> None:
-    summary, findings = report.summary, report.manifest.findings
-    say(f"Model {summary.model} ({summary.kind}): {summary.state}")
+def print_model(report: ModelReport, details: bool = False) -> None:
+    """Say what was decided and what to do. `details` adds the statistics behind it."""
+    summary, findings, found = report.summary, report.manifest.findings, report.assessment
+    if found and findings:
+        outcome = model_outcome(report, found)
+        _print_outcome(report, outcome)
+        _print_files(found, report.paths, details)
+        if details:
+            _print_figures(report, found, findings.seed_only)
+            _print_gate(report, found)
+        say()
+        say(outcome.next_step)
+        if not details:
+            say(f"For the statistics, run `insitu show {summary.model} --details`.")
+        return
+    say(f"Model {summary.model} is the vendor's own model, the base, and is {summary.state}.")
     say(f"Threshold {summary.threshold:.6f}; digest {summary.digest}")
-    if report.same_as is not None:
-        say(f"It is the very same model as {report.same_as}: nothing that it learns from changed.")
-    if report.assessment and findings:
-        _print_figures(report, report.assessment, findings.seed_only)
-        _print_gate(report, report.assessment)
-        _print_files(report.assessment, report.paths)
-        _print_decision(report, report.assessment)
-    elif findings:
-        say(f"Holdout missed malware   {findings.holdout.missed}")
-        say(f"Holdout false positives  {findings.holdout.false_positives}")
+    if findings:
+        print_base(findings)
     else:
         say("Its kit has no rows, so nothing was measured.")
 
 
+def _print_outcome(report: ModelReport, outcome: ModelOutcome) -> None:
+    say(outcome.decision)
+    if report.same_as is not None:
+        say(f"It is the very same model as {report.same_as}: nothing that it learns from changed.")
+    for heading, sentences in (
+        ("Why it was refused", outcome.refusals),
+        ("Better", outcome.better),
+        ("Worse", outcome.worse),
+        ("About the same", outcome.alike),
+        ("Notes", report.assessment.notes if report.assessment else ()),
+    ):
+        if sentences:
+            say(f"{heading}:")
+        for sentence in sentences:
+            say(f"  {sentence}")
+
+
 def _print_figures(report: ModelReport, found: Assessment, seed_only: Standing) -> None:
     name = f"model {report.summary.model}"
+    say()
+    say(f"Threshold {report.summary.threshold:.6f}; digest {report.summary.digest}")
     say('Ranges are 95% intervals. "Seed alone" is the base trained again with another seed.')
     say()
+    if found.candidate.evasion:
+        print_evasion(found.candidate)
+        say()
     print_table(("Errors", "base", name), _errors(found))
     say()
     print_table(
@@ -52,7 +80,14 @@ def _errors(found: Assessment) -> Iterator[_Row]:
     ours = found.candidate.efficacy
     yield "  holdout missed malware", found.base.missed, ours.missed
     yield "  holdout false positives", found.base.false_positives, ours.false_positives
-    for name, local in (("trained", found.trained), ("held-out", found.held_out)):
+    if (
+        found.base_standing
+        and (before := found.base_standing.novel)
+        and (novel := found.candidate.novel)
+    ):
+        yield "  novel holdout missed malware", before.missed, novel.missed
+        yield "  novel holdout false positives", before.false_positives, novel.false_positives
+    for name, local in (("trained", found.trained), ("unseen", found.held_out)):
         base, candidate = local.base, local.candidate
         if base.false_positives.total:
             yield f"  {name} local false positives", base.false_positives, candidate.false_positives
@@ -82,9 +117,10 @@ def _dice(overlap: Overlap) -> str:
 
 
 def _evasions(candidate: Standing, seed_only: Standing) -> Iterator[_Row]:
-    for ours, seed in zip(candidate.transfer, seed_only.transfer, strict=True):
+    by_label = {attack.label: attack.transferred for attack in seed_only.transfer}
+    for ours in candidate.transfer:
         found = f"{ours.succeeded.count}/{ours.succeeded.total}"
-        rate = seed.transferred
+        rate = by_label.get(ours.label, Rate.counted(0, 0))
         by_seed = _too_few(rate) or f"{rate.rate:.1%} ({rate.low:.1%}-{rate.high:.1%})"
         yield f"  {ours.label}", found, _too_few(ours.transferred) or ours.transferred, by_seed
 
@@ -101,35 +137,17 @@ def _print_gate(report: ModelReport, found: Assessment) -> None:
         say(f"      {check.reason}")
     if found.holdout_rows_left_out:
         say(f"  {found.holdout_rows_left_out} holdout rows equal a correction, and were left out.")
-    for note in found.notes:
-        say(f"  {note}")
 
 
-def _print_files(found: Assessment, paths: Mapping[str, str]) -> None:
+def _print_files(found: Assessment, paths: Mapping[str, str], details: bool) -> None:
     def listing(what: str, names: Sequence[str]) -> None:
         if names:
-            say()
             say(f"{len(names)} {what}" + (" (--json lists all):" if len(names) > _LISTED else ":"))
             for name in names[:_LISTED]:
                 say(f"  {name}  {paths.get(name, '')}".rstrip())
 
     listing(f"of {found.recent_scans} recent files would now alert", found.new_alerts)
-    listing(f"of {found.recent_scans} recent files would stop alerting", found.dropped_alerts)
+    if details:
+        listing(f"of {found.recent_scans} recent files would stop alerting", found.dropped_alerts)
     listing("confirmed malware files would be lost but for their labels", found.lost_malware)
     listing("corrections are most to blame, the worst first", [s.sha256 for s in found.suspects])
-
-
-def _print_decision(report: ModelReport, found: Assessment) -> None:
-    number = report.summary.model
-    say()
-    if found.gate.passed:
-        say(f"Model {number} passed the gate.")
-        if report.summary.state == AWAITING:
-            say(f"To put it to work: insitu approve {number}")
-        return
-    blocking = "; ".join(check.name for check in found.gate.checks if check.blocks)
-    say(f"Model {number} did not pass the gate: {blocking}.")
-    if found.suspects:
-        say(f"To try without the blamed corrections: insitu retrain --without-suspects {number}")
-    else:
-        say("To try another draw: insitu retrain --rekey")

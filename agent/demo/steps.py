@@ -8,11 +8,9 @@ from pathlib import Path
 
 from agent.api import Site
 from agent.demo import vendor
-from agent.reports.model_list import FAILURES_THAT_PAUSE
 from agent.reports.model_report import ModelReport
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.progress import Progress
-from vendor_kit.gate.diversity import FEWEST_EVASIONS
 from vendor_kit.gate.statistics import Rate
 
 # Each folder's style and size. The vendor has seen none of these files.
@@ -118,14 +116,12 @@ class Demo:
 
     def _retrain(self, site: Site) -> ModelReport:
         self._step("5. The site retrains with a secret of its own, and the gate tests the result.")
-        for attempt in range(FAILURES_THAT_PAUSE):
-            model = site.retrain(rekey=attempt > 0, progress=self.progress)
-            if model.passed:
-                self._describe(model)
-                return model
-            self.tell(f"   Model {model.number} did not pass. A new secret gives another draw.")
+        model = site.retrain(progress=self.progress)
+        if model.passed:
+            self._describe(model)
+            return model
         raise InsituError(
-            "No candidate passed the gate, so none was approved.",
+            "The candidate did not pass the gate, so it was not approved.",
             f"`insitu --home {self.home} show {model.number}` says why.",
         )
 
@@ -139,10 +135,6 @@ class Demo:
             ("false positives", base.false_positives, ours.false_positives),
         ):
             self.tell(f"   {name:<16} {now.count:>2} of {now.total} (the base: {was.count})")
-        rates = [attack.transferred for attack in found.candidate.transfer]
-        if quotable := [rate for rate in rates if rate.total >= FEWEST_EVASIONS]:
-            worst = max(quotable, key=lambda rate: rate.count / rate.total)
-            self.tell(
-                f"   Of {worst.total} simulated evasions of the base, {worst.count} also pass it"
-                " (the worst attack)."
-            )
+        for each in found.candidate.evasion:
+            share = each.evaded.rate
+            self.tell(f"   An attacker who has {each.attacker} gets {share:.0%} of malware in.")

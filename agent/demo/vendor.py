@@ -29,6 +29,7 @@ _SETTINGS = BuildSettings(
     learner=Learner(trees=60, leaves=15, rate=0.2, column_share=0.3, bins=31),
     hardening=Hardening(evasions=300),
     margins=Margins(missed=0.06, false_positives=0.05),
+    attacked=150,
 )
 
 

@@ -12,11 +12,13 @@ from agent.daemon.paths import PathOptions, daemon_paths
 from agent.daemon.schedule.cron import parse_cron
 from agent.doctor.host_checks import Caution
 from agent.kits.install import check_host
+from agent.reports.model_list import SHARED_BASE
 from agent.retraining.inputs import installed_kit
 from agent.scanning.classifier import Classifier
 from agent.scanning.remote import find_daemon
 from agent.store import kits
 from agent.store.hosts import listed
+from agent.store import models as stored_models
 from agent.store.settings import site_settings
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError
@@ -99,7 +101,12 @@ def models(home: Path) -> str:
     with Site.open(home) as site, site.database.reading() as connection:
         _require_whole(stored := integrity.stored_models(site, connection))
         classifier = Classifier.load(site, connection)
+        runs_base = stored_models.entry(connection, classifier.number).is_base
     classifier.warm()
+    if runs_base:
+        raise Caution(
+            SHARED_BASE, "Run `insitu retrain`, or let the daemon, and approve the result."
+        )
     return f"{len(stored)} whole; model {classifier.number} is active, and scores"
 
 

@@ -16,7 +16,7 @@ from agent.store.corrections import State
 from agent.store.database import Connection
 from agent.store.site import Site
 from vendor_kit.common.arrays import Floats, Vectors
-from vendor_kit.model.forests import Model
+from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.similarity import NEAR_DUPLICATE
 from vendor_kit.tables.words import LABEL_NAMES
 
@@ -34,6 +34,16 @@ class Reason:
     words: str
     contribution: float  # in log-odds; above 0 is towards malicious
     behind: list[str]  # the imports, sections, exports or strings that feed the column
+
+
+@dataclass(frozen=True)
+class Ground:
+    """A feature on which a certified verdict rests. An attacker cannot lower or change it."""
+
+    column: str
+    words: str
+    can_grow: bool  # otherwise it is fixed
+    contribution: float
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,7 @@ class Explanation:
     groups: dict[str, float]
     base: BaseView | None  # None if the model is a base
     similar: list[Similar]
+    certified_by: list[Ground]  # empty unless the verdict is certified
 
     def as_json(self) -> dict[str, Any]:
         """The verdict's keys and these, side by side."""
@@ -102,11 +113,16 @@ class Explanation:
         return {**vars(details.pop("verdict")), **details}
 
 
-def contributions(model: Model, vector: Vectors) -> tuple[float, Floats]:
-    """The margin of an average row, and LightGBM's share for each column of what this one adds."""
+def contributions(
+    model: Model, vector: Vectors, forest: Forest | None = None
+) -> tuple[float, Floats]:
+    """The margin of an average row, and LightGBM's share for each column of what this one adds.
+
+    They are those of the deciding forest, unless another is given.
+    """
     import lightgbm
 
-    deciding = model.forests[int(model.forest_margins(vector[None]).argmax())]
+    deciding = forest or model.forests[int(model.forest_margins(vector[None]).argmax())]
     shares = np.sum(
         [
             lightgbm.Booster(model_str=booster.text).predict(
@@ -144,7 +160,20 @@ def explain(
         groups=dict(sorted(groups.items(), key=lambda group: -abs(group[1]))),
         base=_base_view(site, connection, classifier, subject, shares, top),
         similar=_similar(site, connection, classifier, subject),
+        certified_by=_grounds(model, subject, top) if own.certified else [],
     )
+
+
+def _grounds(model: Model, subject: Subject, top: int) -> list[Ground]:
+    forest = model.certified_forest
+    assert forest
+    assert forest.certified
+    grow, (_, shares) = (
+        forest.certified.over(model.columns).grow,
+        contributions(model, subject.vector, forest),
+    )
+    reasons = ((p, _reason(model, subject, shares, p)) for p in _largest(shares.clip(0), top))
+    return [Ground(r.column, r.words, bool(grow[place]), r.contribution) for place, r in reasons]
 
 
 def _largest(values: Floats, count: int) -> list[int]:

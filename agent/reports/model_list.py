@@ -12,6 +12,7 @@ from vendor_kit.common.wording import moment
 
 FAILURES_THAT_PAUSE = 3
 AWAITING = "awaiting approval"
+SHARED_BASE = "This site runs the base, which every customer has, so attackers can test against it."
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from agent.reports.model_list import AWAITING
+from agent.reports.model_outcome import model_outcome
 from agent.reports.model_report import ModelReport
 from vendor_kit.common.pages import charts
 from vendor_kit.common.pages.render import render_page
 from vendor_kit.evaluation.plots import Series, interval_bars
-from vendor_kit.evaluation.sharing import MOST_FROM_BASE, worst_transfer
+from vendor_kit.evaluation.sharing import worst_transfer
 from vendor_kit.gate.assessment import Assessment, Standing
 from vendor_kit.gate.checks import Margins
 from vendor_kit.gate.diversity import FEWEST_EVASIONS
@@ -27,7 +28,7 @@ def model_page(report: ModelReport) -> bytes:
     if found and findings:
         attacks = found.candidate.transfer
         measured = {
-            "worst": worst_transfer(attack.transferred for attack in attacks),
+            "outcome": model_outcome(report, found),
             "errors": charts.chart(
                 partial(_errors, name, found, report.manifest.recipe.margins), 1.7
             ),
@@ -61,7 +62,8 @@ def _errors(name: str, found: Assessment, margins: Margins, figure: Figure) -> N
 
 def _transfer(name: str, ours: Standing, seed_only: Standing, figure: Figure) -> None:
     def quoted(standing: Standing) -> list[Rate | None]:
-        return [worst_transfer([attack.transferred]) for attack in standing.transfer]
+        rates = {attack.label: [attack.transferred] for attack in standing.transfer}
+        return [worst_transfer(rates.get(attack.label, ())) for attack in ours.transfer]
 
     axes = figure.subplots()
     series = [
@@ -69,6 +71,5 @@ def _transfer(name: str, ours: Standing, seed_only: Standing, figure: Figure) ->
         Series("The base, trained again with another seed", charts.GREY, quoted(seed_only)),
     ]
     interval_bars(axes, [attack.label for attack in ours.transfer], series)
-    axes.axvline(MOST_FROM_BASE, color=charts.RED, linestyle="--", label="The goal")
     axes.set(xlim=(0, 1), xlabel="Evasions of the base that still pass (lower is better)")
     figure.legend(loc="outside upper right", ncols=3)

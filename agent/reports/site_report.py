@@ -22,11 +22,11 @@ from vendor_kit.common.files import atomic_writer
 from vendor_kit.common.wording import moment
 from vendor_kit.evaluation.sharing import Sharing
 from vendor_kit.gate.assessment import Assessment
-from vendor_kit.gate.diversity import Diversity
-from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.keys import fingerprint, read_private_key
 from vendor_kit.kit.kit_file import Kit
 from vendor_kit.model.forests import Model
+from vendor_kit.training.assess import standing
+from vendor_kit.training.evasions import Campaign
 
 
 @dataclass(frozen=True)
@@ -97,19 +97,29 @@ def _on_holdout(kit: Kit, active: Model, with_overlap: bool) -> parts.OnHoldout 
     model = active.over(kit.manifest.recipe.columns)
     if model is None or not kit.has_rows:
         return None
-    holdout, base_flags = kit.material.holdout, kit.material.base_holdout_flags
-    flags = holdout.flags(model)
-    errors = Efficacy.of(flags, holdout.labels)
-    shared = Diversity.of((kit.base.gains, model.gains), (base_flags, flags), holdout.labels)
-    transfers = (found.transfer(model, flags) for found in kit.evasions)
-    wrong = tuple(np.flatnonzero(flags != holdout.labels).tolist())
+    material = kit.material
+    by_forest, campaign = (
+        material.holdout.forest_margins(model),
+        Campaign.behind(kit.evasions, material.holdout, material.control),
+    )
+    found = standing(material, model, by_forest, kit.evasions, campaign)
+    assert found.certified
+    assert found.novel
+    flags = model.verdicts(by_forest.max(axis=1))
+    wrong = tuple(np.flatnonzero(flags != material.holdout.labels).tolist())
     return parts.OnHoldout(
-        missed=Count.of(errors.missed),
-        false_positives=Count.of(errors.false_positives),
-        shared_with_base=Sharing.of([shared]),
+        gets_in=tuple(
+            parts.GetsIn(attacker=e.attacker, malware=Count.of(e.evaded)) for e in found.evasion
+        ),
+        certified=Count.of(found.certified),
+        missed=Count.of(found.efficacy.missed),
+        false_positives=Count.of(found.efficacy.false_positives),
+        novel_missed=Count.of(found.novel.missed),
+        novel_false_positives=Count.of(found.novel.false_positives),
+        shared_with_base=Sharing.of([found.diversity]),
         evasions_of_base=tuple(
-            parts.Evasion(attack=t.attack, depth=t.depth, still_pass=Count.of(t.transferred))
-            for t in transfers
+            parts.AttackTransfer(attack=t.attack, depth=t.depth, still_pass=Count.of(t.transferred))
+            for t in found.transfer
         ),
         wrong_rows=wrong if with_overlap else None,
     )

@@ -41,6 +41,7 @@ class Status:
     model: int
     model_kit_version: int  # behind `kit_version` until a model of the new kit is approved
     threshold: float
+    runs_base: bool
     awaiting_approval: list[int]
     base: int  # the current kit's
     files: int
@@ -79,6 +80,7 @@ def site_status(site: Site) -> Status:
             daemon_problems=daemon.problems if daemon else [],
             model=active.model,
             model_kit_version=active.kit_version,
+            runs_base=active.kind == "base",
             threshold=active.threshold,
             awaiting_approval=[m.model for m in listed if m.state == model_list.AWAITING],
             base=max(m.model for m in listed if m.kind == "base"),

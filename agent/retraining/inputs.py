@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from agent.store import files, models, vectors
+from agent.store import models, vectors
 from agent.store.database import Connection
 from agent.store.kits import KitEntry
 from agent.store.site import Site
@@ -15,9 +15,9 @@ from vendor_kit.kit.kit_file import Kit, open_kit
 from vendor_kit.model.forests import Model
 from vendor_kit.tables.table import UNLABELLED
 from vendor_kit.training.material import LocalRows
-from vendor_kit.training.settings import MOST_EARLIER_MODELS
 
-_MOST_RECENT_SCANS = 20_000
+MOST_RECENT_SCANS = 20_000
+_SAME_EVIDENCE = 0.1
 
 
 @contextmanager
@@ -38,10 +38,6 @@ def local_rows(connection: Connection, stored: Sequence[Any], columns: Sequence[
     return rows if usable.all() else rows.where(usable)
 
 
-def recent_scans(connection: Connection, days: float, columns: Sequence[str]) -> LocalRows:
-    return local_rows(connection, files.recent(connection, days, _MOST_RECENT_SCANS), columns)
-
-
 def models_over(
     site: Site, connection: Connection, numbers: Sequence[int], columns: tuple[str, ...]
 ) -> dict[int, Model]:
@@ -50,8 +46,13 @@ def models_over(
     return {number: model for number, model in loaded.items() if model}
 
 
-def earlier_numbers(connection: Connection, kit: KitEntry) -> list[int]:
-    """The latest models that have served here, apart from this kit's base."""
-    served = (models.entry(connection, number) for number in models.served(connection))
-    others = [m.number for m in served if not (m.is_base and m.kit_id == kit.id)]
-    return others[:MOST_EARLIER_MODELS]
+def refused_on_same_evidence(connection: Connection, kit: KitEntry, names: set[str]) -> set[str]:
+    """The digests of this kit's candidates that the gate has refused since it last passed one,
+    and whose corrections differ from these `names` by under a tenth."""
+    digests = set()
+    for entry in models.refused_since_last_pass(connection, kit.id):
+        rows = models.rows_of(connection, entry.number)
+        theirs = {row.sha256 for row in rows if row.label != UNLABELLED}
+        if len(theirs ^ names) <= _SAME_EVIDENCE * len(theirs | names):
+            digests.add(entry.digest)
+    return digests

@@ -8,11 +8,11 @@ from vendor_kit.training.blend_names import Blend
 
 
 class Provenance(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     epoch: int
     blend: Blend
     threads: int
-    earlier: tuple[int, ...]  # the site's models that it was hardened against
+    earlier: tuple[int, ...]  # the active model, unless that was the base
     libraries: dict[str, str]
 
 

@@ -7,10 +7,13 @@ from agent.retraining.attempts import retrain_lock
 from agent.retraining.provenance import Provenance, library_versions
 from agent.store import kits, models
 from agent.store.site import Site
+from vendor_kit.common.errors import InsituError
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.kit.kit_file import Kit
 from vendor_kit.model.forests import Model
+from vendor_kit.tables.table import UNLABELLED
 from vendor_kit.training.candidate import train_candidate
+from vendor_kit.training.site_forests import SiteTrainer
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,11 @@ def replay(site: Site, number: int, progress: Progress = silent) -> Replay:
         kit_entry = kits.entry(connection, entry.kit_id)
         recorded = models.detail(connection, number, "provenance")
     provenance = Provenance.model_validate_json(recorded) if recorded else None
+    if provenance and provenance.format == 1:
+        raise InsituError(
+            f"Model {number} was trained by release 0.1.0, which trained in another way.",
+            "It still scans as it did. To replay it, use that release on a backup made with it.",
+        )
     with retrain_lock(site), inputs.installed_kit(site, kit_entry) as kit:
         model = _train_again(site, kit, number, provenance, progress) if provenance else kit.base
     content, path = model.to_bytes(), site.model_path(entry.digest)
@@ -52,12 +60,7 @@ def _train_again(
         trained = [row for row in models.rows_of(connection, number) if not row.held_out]
         rows = inputs.local_rows(connection, trained, columns)
         earlier = inputs.models_over(site, connection, provenance.earlier, columns)
-    return train_candidate(
-        kit.material,
-        rows,
-        tuple(earlier.values()),
-        site.secret(provenance.epoch),
-        provenance.blend,
-        provenance.threads,
-        progress,
-    ).model
+    active, unlabelled = next(iter(earlier.values()), kit.base), rows.labels == UNLABELLED
+    secret, restraining = site.secret(provenance.epoch), rows.where(unlabelled)
+    trainer = SiteTrainer(kit.material, secret, active, restraining, provenance.threads, progress)
+    return train_candidate(trainer, rows.where(~unlabelled), provenance.blend).model

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent.retraining import attempts, inputs
 from agent.retraining.provenance import Provenance, library_versions
-from agent.store import audit, corrections, kits, models
+from agent.store import audit, corrections, files, kits, models
 from agent.store.database import Connection
 from agent.store.kits import KitEntry
 from agent.store.models import ModelEntry
@@ -89,9 +89,10 @@ def _snapshot(
     wanted = [row for row in standing if row.sha256 not in without]
     rows = inputs.local_rows(connection, wanted, columns)
     number = models.active_number(connection)
-    earlier = inputs.models_over(site, connection, inputs.earlier_numbers(connection, kit), columns)
     entry = models.entry(connection, number)
     is_base = entry.is_base and entry.kit_id == kit.id
+    earlier = inputs.models_over(site, connection, [] if is_base else [number], columns)
+    recent = files.recent(connection, site.settings.retrain.recent_days, inputs.MOST_RECENT_SCANS)
     notes = []
     if left_out := len(standing) - len(wanted):
         notes.append(f"Left out {left_out} corrections, as asked.")
@@ -104,12 +105,11 @@ def _snapshot(
     state = SiteState(
         secret=site.secret(site.epoch),
         corrections=rows,
-        met_by_active=frozenset(row.sha256 for row in models.rows_of(connection, number)),
-        recent=inputs.recent_scans(connection, site.settings.retrain.recent_days, columns),
+        recent=inputs.local_rows(connection, recent, columns),
         active=earlier.get(number),
-        earlier=tuple(earlier.values()),
+        refused=frozenset(inputs.refused_on_same_evidence(connection, kit, set(rows.names))),
     )
-    vector_ids = {row.sha256: row.vector_id for row in wanted}
+    vector_ids = {row.sha256: row.vector_id for row in (*recent, *wanted)}
     return _Snapshot(state, rows, vector_ids, number, tuple(earlier), tuple(notes))
 
 
@@ -137,9 +137,12 @@ def _store(
         assessment=result.assessment.model_copy(update={"notes": notes}).model_dump_json(),
     )
     rows = snapshot.corrections
-    vector_ids = [snapshot.vector_ids[name] for name in rows.names]
-    met = zip(rows.names, vector_ids, rows.labels.tolist(), result.held_out.tolist(), strict=True)
-    models.add_rows(connection, stored.number, list(met))
+    learned = [
+        (name, snapshot.vector_ids[name], label)
+        for part in (rows, result.restraining)
+        for name, label in zip(part.names, part.labels.tolist(), strict=True)
+    ]
+    models.add_rows(connection, stored.number, learned)
     about = {"model": stored.number, "digest": stored.digest, "passed": stored.passed}
     audit.append(connection, actor, "retrain", corrections=len(rows), **about)
     return stored

@@ -76,12 +76,6 @@ def active_number(connection: Connection) -> int:
     return int(last_activation(connection).model)
 
 
-def served(connection: Connection) -> list[int]:
-    """Every model that has been active, the latest first."""
-    latest_first = select(activations.c.model).order_by(activations.c.id.desc())
-    return list(dict.fromkeys(connection.scalars(latest_first)))
-
-
 def activate(connection: Connection, number: int, returns_to: int | None, actor: str) -> None:
     """Make a model active. A rollback will go to the activation `returns_to`."""
     row = {"model": number, "returns_to": returns_to, "at": time.time(), "actor": actor}
@@ -99,11 +93,26 @@ def rows_of(connection: Connection, number: int) -> Sequence[Any]:
     return connection.execute(query).all()
 
 
-def add_rows(
-    connection: Connection, number: int, rows: Sequence[tuple[str, int, int, bool]]
-) -> None:
-    """Record what `rows_of` gives."""
-    insert_many(connection, model_rows, model_rows.c.keys(), [(number, *row) for row in rows])
+def served(connection: Connection) -> list[int]:
+    """Every model that has been active, the latest first."""
+    latest_first = select(activations.c.model).order_by(activations.c.id.desc())
+    return list(dict.fromkeys(connection.scalars(latest_first)))
+
+
+def refused_since_last_pass(connection: Connection, kit_id: int) -> list[ModelEntry]:
+    """This kit's candidates that did not pass, since the last one that did."""
+    passes = select(func.coalesce(func.max(models.c.number), -1)).where(models.c.passed)
+    later = models.c.number > passes.scalar_subquery()
+    refused = _ENTRIES.where(models.c.kit_id == kit_id, ~models.c.passed, later)
+    return [ModelEntry(*row) for row in connection.execute(refused)]
+
+
+def add_rows(connection: Connection, number: int, rows: Sequence[tuple[str, int, int]]) -> None:
+    """Record the SHA-256, vector and label of each file that a model learned from.
+
+    The label is -1 for an unlabelled scan that only restrained it.
+    """
+    insert_many(connection, model_rows, model_rows.c.keys(), [(number, *r, False) for r in rows])
 
 
 def digest_of(content: bytes) -> str:

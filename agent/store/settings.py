@@ -104,6 +104,7 @@ class ScheduleSettings(Record):
     after_corrections: int = Field(50, ge=0)
     max_age_days: float = Field(30, ge=0)
     on_drift: bool = True
+    first_day: bool = True  # prepare a candidate as soon as a kit has none
     delay_minutes: float = Field(10, ge=0)
     rest_hours: float = Field(24, ge=0)
 

@@ -4,14 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from tests.benchmarks.kits import (
-    android_between,
-    in_parallel,
-    local_rows,
-    local_traffic,
-    opened_kit,
-    percent,
-)
+from tests.android import android_between
+from tests.benchmarks.kits import in_parallel, opened_kit, percent
+from tests.traffic import local_rows, local_traffic
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.retrain import SiteState, retrain
 

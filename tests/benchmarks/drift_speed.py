@@ -14,7 +14,7 @@ from agent.reports.drift import drift_state, site_drift
 from agent.scanning.table_scores import score_table
 from agent.store.site import Site
 from agent.triage.review import review_list
-from tests.benchmarks.android import android
+from tests.android import android
 from vendor_kit.common.progress import silent
 from vendor_kit.evaluation import pool
 from vendor_kit.kit.build import Order, build_kit

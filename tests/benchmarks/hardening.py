@@ -1,63 +1,61 @@
-"""Ten sites from each default kit: the gate, efficacy, diversity and every kind of transfer."""
+"""Ten sites from each default kit, with and without corrections: how much malware gets in."""
 
-from tests.benchmarks.kits import CORES, local_traffic, opened_kit
-from vendor_kit.evaluation.simulation import cohorts, transfer
+from tests.benchmarks.kits import CORES, opened_kit, percent
+from tests.traffic import local_traffic
+from vendor_kit.evaluation.simulation import cohorts
+from vendor_kit.evaluation.simulation.evasion import end_to_end
 from vendor_kit.evaluation.simulation.experiment import Experiment, Treatment
 from vendor_kit.evaluation.simulation.traffic import Traffic
+from vendor_kit.gate.diversity import Knowledge
 
 
-def cohort_figures(cohort):
+def fleet_figures(experiment, treatment):
+    sites = experiment.fleet(treatment)
+    cohort = cohorts.cohort(experiment, "", sites, treatment.corrections)
+    found = end_to_end(experiment, sites)
+    evaded = [each.evaded.rate for each in found.attackers]
+    assert found.missed.rate - 0.2 < evaded[0] <= max(evaded) < 1.2 - found.certified.rate
     return {
+        "corrections": cohort.corrections,
         "passed": f"{cohort.passed} of {cohort.sites}",
         "blocked by": cohort.blocked_by,
-        "corrections": cohort.corrections,
-        "missed": str(cohort.missed),
-        "false positives": str(cohort.false_positives),
+        "gets in": {each.attacker: f"{each.evaded}, {each.attack}" for each in found.attackers},
+        "certified": str(found.certified),
+        "missed at the target rate": str(found.missed),
+        "the same by one plain forest": str(found.plain_missed),
+        "missed as deployed": str(cohort.missed),
+        "false positives as deployed": str(cohort.false_positives),
         "local false positives left": str(cohort.still_flagged),
         "local misses left": str(cohort.still_missed),
-        "shared with the base": cohort.with_base.model_dump(),
-        "shared between sites": cohort.between_sites.model_dump(),
+        "shared with the base": {key: percent(share or 0) for key, share in cohort.with_base},
     }
-
-
-def transfer_figures(scenarios):
-    return {
-        f"{scenario.source} -> {scenario.target}": {
-            a.label: f"{a.transferred} of {a.evasions}; succeeded {a.succeeded or 0:.0%}"
-            for a in scenario.attacks
-        }
-        for scenario in scenarios
-    }
-
-
-def experiment_on(kit, name, small):
-    material = kit.material
-    traffic = Traffic.of(material, *local_traffic(name, material.recipe.columns, small))
-    sites, attacked = (2, 5) if small else (10, 200)
-    return Experiment(material, kit.evasions, traffic, sites, attacked_rows=attacked, jobs=CORES)
 
 
 def measure(name, small):
     with opened_kit(name, small) as kit:
-        experiment, findings = experiment_on(kit, name, small), kit.manifest.findings
-        rekeyed = cohorts.cohort(experiment, "rekeyed", experiment.rekeyed, 0)
-        first_day = cohorts.cohort(experiment, "first day", experiment.fleet(Treatment(0)), 0)
-        scenarios = [
-            *transfer.from_base(experiment),
-            transfer.site_to_site(experiment),
-            transfer.after_rekey(experiment),
-            transfer.from_attackers_sites(experiment),
-        ]
+        material, findings = kit.material, kit.manifest.findings
+        rows = local_traffic(name.partition("-")[0], material.recipe.columns, small)
+        of_base = [found for found in kit.evasions if found.attacker is Knowledge.BASE]
+        sites, attacked = (2, 20) if small else (10, 200)
+        experiment = Experiment(
+            material,
+            of_base,
+            Traffic.of(material, *rows),
+            sites,
+            attacked_rows=attacked,
+            jobs=CORES,
+        )
         return {
-            "hardening": kit.manifest.recipe.hardening.model_dump(),
-            "base": {kind: str(rate) for kind, rate in findings.holdout},
-            **{
-                c.name: cohort_figures(c)
-                for c in (*cohorts.hardening(experiment), rekeyed, first_day)
-            },
-            "transfer": transfer_figures(scenarios),
+            "hardening": material.recipe.hardening.model_dump(),
+            "margins": material.recipe.margins.model_dump(),
+            "the base": {kind: str(rate) for kind, rate in findings.holdout},
+            "the base on novel rows": {kind: str(rate) for kind, rate in findings.base.novel},
+            "gets past the base": str(findings.base.evasion[-1].evaded),
+            "first day": fleet_figures(experiment, Treatment(0)),
+            "with corrections": fleet_figures(experiment, experiment.default),
         }
 
 
 def run(small):
-    return {name: measure(name, small) for name in (("pe",) if small else ("pe", "android"))}
+    names = ("pe",) if small else ("pe", "pe-lenient", "android", "shipped")
+    return {name: measure(name, small) for name in names}

@@ -4,32 +4,31 @@ import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from tests import support
-from tests.benchmarks.android import android
-from vendor_kit.features.columns import COLUMNS
-from vendor_kit.features.extract import extract
+from tests.android import android_between
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
-from vendor_kit.model.rows import vector_digests
-from vendor_kit.tables.read import read_batches
-from vendor_kit.tables.table import Table
-from vendor_kit.training.material import LocalRows
+from vendor_kit.model.guarantee import ControlRules
+from vendor_kit.tables.read import read_table
 
+CUT_ROWS = 4000
+# An attacker who leaves most header flags alone and never makes a size smaller. Real edits do both.
+LENIENT = ControlRules(
+    free=(
+        *("header.timestamp", "header.checksum", "header.m??or_*_version", "header.dll_flag.*"),
+        *("header.*symbol*", "header.flag.*_stripped", "*entropy*"),
+    ),
+    grow=("general.size", "header.sizeof_[ciuh]*", "header.number_of_sections", "imports.*"),
+)
 CORES = len(os.sched_getaffinity(0))
-SMALL = BuildSettings(learner={"trees": 30, "leaves": 15, "rate": 0.3}, hardening={"evasions": 100})
-_android = cache(android)
-
-
-def as_table(columns, vectors, labels):
-    blank, undated = np.full(len(labels), "", object), np.full(len(labels), "NaT", "M8[s]")
-    return Table(columns, vectors, labels.astype(np.int8), blank, undated, blank, blank)
+SMALL = BuildSettings(
+    learner={"trees": 30, "leaves": 15, "rate": 0.3}, hardening={"evasions": 100}, attacked=20
+)
 
 
 def build(folder, tables, **order):
@@ -37,18 +36,19 @@ def build(folder, tables, **order):
     return folder / "kit"
 
 
-def android_between(first, end, small):
-    table = _android(small)
-    return table.take((table.seen >= np.datetime64(first)) & (table.seen < np.datetime64(end)))
-
-
 def _build_named(name, folder, small):
     settings = SMALL if small else BuildSettings()
-    if name == "pe":
-        tables = read_batches([support.SHARED / "data/pe-brazil.parquet"])
-        return build(folder, tables, fpr=0.02, settings=settings)
-    if name == "android":
-        return build(folder, [android_between("2012", "2013", small)], settings=settings)
+    name, _, cut = name.partition("-")
+    if name in ("pe", "android"):
+        if name == "pe":
+            table, fpr = read_table([support.SHARED / "data/pe-brazil.parquet"]), 0.02
+        else:
+            table, fpr = android_between("2012", "2013", small), 0.01
+        if cut == "lenient":
+            settings = settings.model_copy(update={"control": LENIENT})
+        elif cut:
+            table = table.take(np.random.default_rng(int(cut)).permutation(len(table))[:CUT_ROWS])
+        return build(folder, [table], fpr=fpr, settings=settings)
     table = android_between("2012", "2015", small)
     # The training set is 47% of the distinct rows.
     tenth = round(0.047 * len({row.tobytes() for row in table.vectors}))
@@ -57,8 +57,12 @@ def _build_named(name, folder, small):
 
 @contextmanager
 def opened_kit(name, small):
-    """Named pe, android (2012) or shipped (2012-2014). Kept until the source changes."""
-    sources = [*sorted((support.ROOT / "vendor_kit").glob("[klm]*/*.py")), Path(__file__)]
+    """Named pe, android (2012) or shipped (2012-2014); pe-N and android-N are random cuts.
+
+    Kept until the source changes.
+    """
+    folders = "attacks", "gate", "kit", "model", "training"
+    sources = [p for f in folders for p in sorted((support.ROOT / "vendor_kit" / f).glob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     folder = support.CACHE / "kits" / f"{name}{'-small' * small}-{digest}"
     with support.locked(folder):
@@ -67,26 +71,6 @@ def opened_kit(name, small):
             _build_named(name, folder, small)
     with open_kit(folder / "kit", None) as kit:
         yield kit
-
-
-def local_traffic(name, columns, small):
-    """Vectors and labels: real harmless PE files, or the half year of apps after the kit's."""
-    if name == "pe":
-        paths = sorted(path for path in support.pe_corpus().rglob("*") if path.is_file())
-        contents = (path.read_bytes() for path in paths[:: 3 if small else 1])
-        vectors = np.array([extract(c).vector for c in contents if c[:2] == b"MZ"], np.float32)
-        places = [COLUMNS.index(column) for column in columns]
-        return np.ascontiguousarray(vectors[:, places]), np.zeros(len(vectors), np.int8)
-    year = 2013 if name == "android" else 2015
-    table = android_between(f"{year}-01", f"{year}-07", small)
-    return table.vectors, table.labels
-
-
-def local_rows(vectors, label):
-    """As a site holds them: each once, in the order of their names."""
-    digests, first = np.unique(vector_digests(vectors), return_index=True)
-    names = tuple(digest.hex() for digest in digests.tolist())
-    return LocalRows(names, vectors[first], np.full(len(first), label, np.int8))
 
 
 def in_parallel(work, tasks):

@@ -7,7 +7,7 @@ from tests.benchmarks import wide
 from vendor_kit.kit.plan import BuildSettings
 
 # What `build` chooses at 40,000 rows; searching again would take most of the run.
-_CHOSEN = BuildSettings(hardening={"base_weight": 0.1, "depth": 8, "lock": 0})
+_CHOSEN = BuildSettings(hardening={"base_weight": 0.05, "certified_share": 0.05})
 
 
 def run(small):

@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 
-from tests.benchmarks.android import UNTOUCHED, android
+from tests.android import UNTOUCHED, android
 from vendor_kit.evaluation.bench import Bench
 from vendor_kit.evaluation.slots import schedule
 from vendor_kit.kit.plan import BuildSettings

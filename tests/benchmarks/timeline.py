@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.benchmarks.android import UNTOUCHED, android
+from tests.android import UNTOUCHED, android
 from vendor_kit.evaluation.decay import aut
 from vendor_kit.evaluation.slots import schedule
 from vendor_kit.evaluation.strategy_names import Strategy
@@ -21,7 +21,7 @@ BUDGET = Experiment().budget
 HALF_SEEDS = 3
 QUICK = BuildSettings(
     learner={"trees": 10},
-    hardening={"evasions": 20, "lock": 0},
+    hardening={"evasions": 20},
     margins={"missed": 0.3, "false_positives": 0.1, "graft": 1.0},
 )
 

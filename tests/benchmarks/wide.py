@@ -17,7 +17,8 @@ from sklearn.metrics import roc_auc_score
 from agent.store import models
 from agent.store.site import Site
 from tests import support
-from tests.benchmarks.kits import as_table, build
+from tests.benchmarks.kits import build
+from tests.traffic import as_table
 from vendor_kit.features.columns import CATEGORICAL, COLUMNS
 from vendor_kit.gate.assessment import Assessment
 from vendor_kit.kit.kit_file import open_kit
@@ -32,7 +33,7 @@ JITTERED = np.isin(GROUPS, ("general", "histogram", "byteentropy", "strings")) &
 )
 CORRECTIONS = 200
 SMALL = BuildSettings(
-    learner={"trees": 4, "column_share": 0.1, "bins": 15}, hardening={"evasions": 20}
+    learner={"trees": 4, "column_share": 0.1, "bins": 15}, hardening={"evasions": 20}, attacked=10
 )
 _BATCH = 1600
 
@@ -113,9 +114,10 @@ def retrain_figures(folder, training_rows, settings, repeats=1):
             "the base's AUC": round(roc_auc_score(holdout.labels, holdout.margins(kit.base)), 5),
             "blocked by": [f"{c.name}: {c.reason}" for c in found.gate.checks if c.blocks],
             "unseen false alarms left": f"{model.flags(local[1::2]).sum()} of {len(local[1::2])}",
-            "transfer from the base": {
-                t.label: str(t.transferred) for t in found.candidate.transfer
-            },
+            "missed": str(found.candidate.efficacy.missed),
+            "missed by one plain forest": str(kit.manifest.findings.plain.missed),
+            "certified": str(found.candidate.certified),
+            "gets in": {e.attacker: str(e.evaded) for e in found.candidate.evasion},
         }
 
 

@@ -20,11 +20,11 @@ def model_file(admin, number):
 
 
 def corrections_of(report):
-    return sum(report[p]["base"]["false_positives"]["total"] for p in ("trained", "held_out"))
+    return report["trained"]["base"]["false_positives"]["total"]
 
 
 def test_show_puts_base_and_candidate_side_by_side(retrained):
-    report, printed = retrained.json("show", 1), retrained("show", 1).stdout
+    report, printed = retrained.json("show", 1), retrained("show", 1, "--details").stdout
     row = next(line for line in printed.splitlines() if "holdout missed malware" in line)
     base, ours = report["base"]["missed"], report["candidate"]["efficacy"]["missed"]
     for rate in (base, ours):
@@ -39,8 +39,20 @@ def test_show_puts_base_and_candidate_side_by_side(retrained):
     assert report["candidate"]["transfer"]
     assert all(attack["attack"] in printed for attack in report["candidate"]["transfer"])
     assert all(check["reason"] in printed for check in report["gate"]["checks"])
-    assert printed.endswith("insitu approve 1\n")
     assert f"{base['count']}/{base['total']}" in retrained("show", 0).stdout
+
+
+def test_show_gives_the_answer_first_in_a_few_plain_lines(retrained):
+    report, lines = retrained.json("show", 1), retrained("show", 1).stdout.splitlines()
+    assert lines[0] == "Model 1 passed the gate, and is awaiting approval."
+    assert len(lines) < 20
+    printed, unseen = "\n".join(lines), report["held_out"]["false_positives_fixed"]
+    assert f"like yours that it has not seen, it clears {unseen['rate']:.0%}" in printed
+    assert len(report["candidate"]["evasion"]) == 4
+    for each in report["candidate"]["evasion"]:
+        assert f"has {each['attacker']} gets {each['evaded']['rate']:.0%} of malware in" in printed
+    assert "`insitu approve 1`" in printed
+    assert not {"Dice", "Jaccard", "z"} & set(printed.split())
 
 
 def test_a_page_never_replaces_a_file_of_the_site(admin):
@@ -111,8 +123,9 @@ def test_the_gate_fails_malware_called_benign(poisoned):
     assert not gate["passed"]
     assert "failed" in {check["outcome"] for check in gate["checks"]}
     printed = poisoned("show", 1).stdout
-    assert "FAILED" in printed
-    assert printed.endswith("insitu retrain --without-suspects 1\n")
+    assert printed.startswith("Model 1 did not pass the gate")
+    assert "`insitu retrain --without-suspects 1`" in printed
+    assert "FAILED" in poisoned("show", 1, "--details").stdout
 
 
 def test_a_retrain_without_suspects_leaves_out_those_alone_and_withdraws_none(poisoned):

@@ -7,21 +7,32 @@ from enum import StrEnum
 
 import numpy as np
 
-from vendor_kit.attacks import search
-from vendor_kit.attacks.control import Control
-from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors
+from vendor_kit.attacks import edits, search
+from vendor_kit.common.arrays import Floats, Indices, Vectors
+from vendor_kit.features.columns import COLUMNS
 from vendor_kit.model.forests import Model
+from vendor_kit.model.guarantee import Control
+from vendor_kit.model.scoring import forest_margins
 from vendor_kit.model.trees import Nodes, side_by_side
 
 _CELLS_PER_COLUMN = 24
 _GREEDY_SWEEPS = 8
+_TRIES_PER_EDIT = 6  # a whole edit costs as much as so many other tries
+_LEAST_GAIN = 0.02  # raw units
+_SLACK = 1e-5
 
 
 class Attack(StrEnum):
+    """How an attacker searches for a variant."""
+
     RETRIES = "random retries"
     CLIMB = "hill climbing"
     GREEDY = "greedy"
     GRAFT = "graft"
+
+
+# The chance that each kind of edit is part of one try.
+_EDITS_AT_ONCE = {Attack.RETRIES: 0.5, Attack.CLIMB: 0.2, Attack.GREEDY: 0.35, Attack.GRAFT: 1.0}
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Attacker:
 
     control: Control
     donors: Vectors
-    tries: int = 2000
+    patience: int = 150  # fruitless tries in a row, after which an attack has stalled
     threads: int = 1  # the results do not depend on it
 
     def evade(
@@ -40,38 +51,82 @@ class Attacker:
         malware: Vectors,
         depths: Floats,
         rng: np.random.Generator,
-    ) -> tuple[Vectors, Flags]:
-        """Each row's variant, and whether it lies its depth below every source's threshold."""
+    ) -> Vectors:
+        """Each row's variant: its depth below every source's threshold, or as near as it got."""
         nodes = side_by_side(
             [m.nodes._replace(offsets=m.nodes.offsets - m.raw_threshold) for m in sources]
         )
         variants = np.array(malware, np.float32)
-        reached = np.zeros(len(variants), bool)
+        offsets = nodes.offsets + depths[:, None]
+        # A certified forest's score cannot fall, so there the aim is only not to raise it.
+        certified = [bool(forest.certified) for m in sources for forest in m.forests]
+        excess = (forest_margins(nodes, variants) + depths[:, None] + _SLACK).clip(0)
+        offsets -= excess * certified
         columns = np.flatnonzero(self.control.controlled)
-        tested = np.intersect1d(columns, nodes.column)
-        if not len(tested):
-            return variants, reached
+        if sources[0].columns == COLUMNS:
+            self._edit(nodes, offsets, attack, variants, rng)
+            columns = np.intersect1d(columns, edits.HEADER_FIELDS)
+        if len(tested := np.intersect1d(columns, nodes.column)):
+            self._search(nodes, offsets, attack, variants, columns, tested, rng)
+        return variants
+
+    def _edit(
+        self,
+        nodes: Nodes,
+        offsets: Floats,
+        attack: Attack,
+        variants: Vectors,
+        rng: np.random.Generator,
+    ) -> None:
+        """Make whole edits, which move many columns together, and keep those that help."""
+
+        def excess(vectors: Vectors, rows: Indices) -> Floats:
+            totals = forest_margins(nodes, vectors) - nodes.offsets + offsets[rows]
+            return np.asarray(totals.clip(0).sum(axis=1))
+
+        originals, least = variants.copy(), excess(variants, np.arange(len(variants)))
+        futile = np.zeros(len(variants), int)
+        while len(rows := np.flatnonzero((least > 0) & (futile < self.patience))):
+            donors = self.donors[rng.integers(len(self.donors), size=len(rows))]
+            afresh = attack in (Attack.RETRIES, Attack.GRAFT)
+            hosts = (originals if afresh else variants)[rows]
+            chosen = rng.random((len(rows), len(edits.EDITS))) < _EDITS_AT_ONCE[attack]
+            edited = self.control.graft(hosts, edits.edited(hosts, donors, chosen, rng), np.True_)
+            found = excess(edited, rows)
+            better, gained = found < least[rows], found < least[rows] - _LEAST_GAIN
+            futile[rows] = np.where(gained, 0, futile[rows] + _TRIES_PER_EDIT)
+            variants[rows[better]], least[rows[better]] = edited[better], found[better]
+
+    def _search(
+        self,
+        nodes: Nodes,
+        offsets: Floats,
+        attack: Attack,
+        variants: Vectors,
+        columns: Indices,
+        tested: Indices,
+        rng: np.random.Generator,
+    ) -> None:
+        """Change columns one by one."""
         moves = self._moves(nodes, tested) if attack is Attack.GREEDY else None
         seeds = rng.integers(2**32, size=len(variants))
 
         def search_rows(first: int) -> None:
             at = search.new_position(nodes, variants.shape[1])
             for row in range(first, len(variants), self.threads):
-                aim = nodes._replace(offsets=nodes.offsets + depths[row])
-                at.totals[:] = aim.offsets
+                at.totals[:] = offsets[row]
                 floor = np.where(self.control.grow, variants[row], -np.inf)
-                start, effort = (aim, at, variants[row], floor), (self.tries, seeds[row])
+                aimed, vector = nodes._replace(offsets=offsets[row]), variants[row]
+                drawn = self.donors, self.patience, seeds[row]
                 if moves:
-                    reached[row] = search.greedy(*start, *moves, _GREEDY_SWEEPS)
+                    search.greedy(aimed, at, vector, floor, *moves, _GREEDY_SWEEPS)
                 elif attack is Attack.CLIMB:
-                    reached[row] = search.climb(*start, tested, self.donors, *effort)
+                    search.climb(aimed, at, vector, floor, tested, *drawn)
                 else:
-                    whole = attack is Attack.GRAFT
-                    reached[row] = search.retry(*start, columns, self.donors, whole, *effort)
+                    search.retry(aimed, vector, floor, columns, attack is Attack.GRAFT, *drawn)
 
         with ThreadPoolExecutor(self.threads) as pool:
             list(pool.map(search_rows, range(self.threads)))
-        return variants, reached
 
     def _moves(self, nodes: Nodes, tested: Indices) -> tuple[Indices, Vectors]:
         """For each column, one benign value from each stretch between the model's splits."""

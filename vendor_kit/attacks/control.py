@@ -1,79 +1,67 @@
-"""Which columns an attacker can set, and which only raise."""
+"""Which columns an attacker can set, and which only raise.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+For PE files the attacker appends bytes, fills slack space, adds sections and imports, renames
+sections, rewrites the header fields that Windows does not need, and strips or adds a signature.
+The tests make each of these edits to real files, and hold this table to what moves.
+"""
 
-import numpy as np
-
-from vendor_kit.common.arrays import Flags, Vectors
-from vendor_kit.common.records import Record
-
-
-class ControlRules(Record):
-    """Shell patterns over column names. `free` wins; a column that matches neither is fixed."""
-
-    free: tuple[str, ...] = ()
-    grow: tuple[str, ...] = ()
-
-    def over(self, columns: Sequence[str]) -> "Control":
-        def matching(patterns: tuple[str, ...]) -> Flags:
-            return np.array([any(fnmatchcase(c, p) for p in patterns) for c in columns])
-
-        free = matching(self.free)
-        return Control(free, matching(self.grow) & ~free)
-
+from vendor_kit.model.guarantee import ControlRules
 
 PE_RULES = ControlRules(
     free=(
+        # Stripping a signature takes bytes and strings away, so not even their counts only grow.
+        "general.size",
+        "general.entropy",
+        "general.start_byte.[23]",
+        "histogram.*",
+        "byteentropy.*",
+        "strings.*",
+        # Windows ignores these, or runs the program with other values in them.
         "header.timestamp",
         "header.checksum",
-        "header.m??or_*_version",
+        "header.subsystem",
+        "header.*_version",
+        "header.*symbol*",
+        "header.*_code",
+        "header.sizeof_*_data",
+        "header.sizeof_headers",
         "header.sizeof_stack_*",
         "header.sizeof_heap_*",
-        "header.number_of_symbols",
-        "header.pointer_to_symbol_table",
-        "header.dll_flag.*",
+        "header.number_of_rvas_and_sizes",
         "header.flag.*_stripped",
+        "header.flag.*_machine",
+        "header.flag.*_swap",
+        "header.flag.*system*",
+        "header.flag.bytes_reversed_*",
+        "header.flag.aggresive_ws_trim",
+        "header.flag.large_address_aware",
+        "header.dll_flag.*",
         "header.dos.e_[!m]*",
         "header.dos.e_m??alloc",
         "richheader.*",
         "authenticode.*",
+        "pefilewarnings.*",
+        # A new section can take the entry point and hold a moved directory.
+        "header.address_of_entrypoint",
+        "datadirectories.[!c]*",
+        "datadirectories.copyright.*",
         "section.*.*",
-        "*entropy*",
-        "*_ratio",
-        "histogram.*",
-        "strings.char.*",
+        "section.*entropy",
+        "section.*_ratio",
+        "section.overlay_size",
+        "section.unnamed_count",
+        # The format keeps only the last list of a DLL that is named twice, which hides the first.
+        "imports.function*",
+        # Few programs need their exports.
+        "exports.*",
     ),
     grow=(
-        "general.size",
-        "header.sizeof_image",
-        "header.sizeof_code",
-        "header.sizeof_*_data",
-        "header.sizeof_headers",
         "header.number_of_sections",
-        "section.overlay_size",
+        "header.sizeof_image",
+        "header.sizeof_optional_header",
         "section.*count",
-        "strings.count",
-        "strings.printables",
-        "strings.match.*",
-        "imports.*",
-        "exports.*",
+        "imports.library*",
     ),
 )
 BINARY_RULES = ControlRules(grow=("*",))
 UNKNOWN_RULES = ControlRules(free=("*",))
-
-
-@dataclass(frozen=True)
-class Control:
-    free: Flags
-    grow: Flags
-
-    @property
-    def controlled(self) -> Flags:
-        return self.free | self.grow
-
-    def graft(self, hosts: Vectors, donors: Vectors, chosen: Flags) -> Vectors:
-        """The hosts, with the donors' values in the chosen cells as far as an attacker could."""
-        return np.where(chosen & (self.free | self.grow & (donors > hosts)), donors, hosts)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from vendor_kit.attacks.control import Control
 from vendor_kit.common.arrays import Flags, Floats, Vectors
+from vendor_kit.model.guarantee import Control
 
 _ANCHORS = 48
 _GROUP_SIZES = (4, 12, 36, 108)

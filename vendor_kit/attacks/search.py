@@ -1,7 +1,8 @@
 """Compiled searches for a variant of a vector that every forest passes.
 
-Forests are offset so that the goal is a margin below zero. Each search changes `vector` in place
-and says whether it got there. `floor` is the lowest value that the attacker can give each column.
+Forests are offset so that the goal is a margin below zero. Each search changes `vector` in place,
+until it gets there or stalls, which is after `patience` tries in a row that gain nothing.
+`floor` is the lowest value that the attacker can give each column.
 """
 
 from typing import NamedTuple
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 
 from vendor_kit.common.arrays import Floats, Indices, Vectors
 from vendor_kit.features.kernels import kernel
-from vendor_kit.model.scoring import child, inner, leaf
+from vendor_kit.model.scoring import child, forest_margins, inner, leaf
 from vendor_kit.model.trees import Nodes
 
 _DRAWS_PER_TRY = 40  # most draws change nothing that a tree looks at, and cost no try
-_PROGRESS = 1e-9
+_PROGRESS = 1e-5  # raw units
+_TRIES_AT_ONCE = 128
 
 
 class Position(NamedTuple):
@@ -45,15 +47,6 @@ def _excess(totals: Floats) -> float:
     for total in totals:
         excess += max(total + 1e-6, 0.0)
     return excess
-
-
-@inner
-def _passes(nodes: Nodes, at: Position, vector: Vectors) -> bool:
-    for forest in range(len(at.trial)):
-        at.trial[forest] = nodes.offsets[forest]
-    for tree in range(len(nodes.roots)):
-        at.trial[nodes.forest[tree]] += nodes.value[leaf(nodes, tree, vector)]
-    return _excess(at.trial) == 0
 
 
 @inner
@@ -104,28 +97,33 @@ def _move(nodes: Nodes, at: Position, vector: Vectors, column: int, cell: float)
 @kernel
 def retry(
     nodes: Nodes,
-    at: Position,
     vector: Vectors,
     floor: Vectors,
     columns: Indices,
-    donors: Vectors,
     whole: bool,
-    tries: int,
+    donors: Vectors,
+    patience: int,
     seed: int,
-) -> bool:
+) -> None:
     """Start afresh each time, copying one donor's columns: all of them, or a random share."""
     np.random.seed(seed)
-    original = vector.copy()
-    for _ in range(tries):
-        donor = donors[np.random.randint(len(donors))]
-        share = 1.0 if whole else np.random.random()
-        for column in columns:
-            cell = max(donor[column], floor[column])
-            copied = cell != original[column] and np.random.random() < share
-            vector[column] = cell if copied else original[column]
-        if _passes(nodes, at, vector):
-            return True
-    return False
+    original, variants = vector.copy(), np.empty((_TRIES_AT_ONCE, len(vector)), np.float32)
+    least, futile = _excess(forest_margins(nodes, original.reshape(1, -1))[0]), 0
+    while least > 0 and futile < patience:
+        for variant in variants:
+            donor = donors[np.random.randint(len(donors))]
+            share = 1.0 if whole else np.random.random()
+            for column in range(len(original)):
+                variant[column] = original[column]
+            for column in columns:
+                cell = max(donor[column], floor[column])
+                if cell != original[column] and np.random.random() < share:
+                    variant[column] = cell
+        for tried, totals in enumerate(forest_margins(nodes, variants)):
+            futile += 1
+            if _excess(totals) < least:
+                least, futile = _excess(totals), 0
+                vector[:] = variants[tried]
 
 
 @kernel
@@ -136,13 +134,15 @@ def climb(
     floor: Vectors,
     columns: Indices,
     donors: Vectors,
-    tries: int,
+    patience: int,
     seed: int,
-) -> bool:
+) -> None:
     """Copy one random donor's value at a time, and keep it if it helps."""
     np.random.seed(seed)
     _trace_all(nodes, at, vector, 1)
-    for _ in range(tries * _DRAWS_PER_TRY):
+    futile = 0
+    while futile < patience * _DRAWS_PER_TRY and _excess(at.totals) > 0:
+        futile += 1
         column = columns[np.random.randint(len(columns))]
         if not at.tested[column]:
             continue
@@ -151,12 +151,10 @@ def climb(
             continue
         if _gain(nodes, at, vector, column, cell) > _PROGRESS:
             _move(nodes, at, vector, column, cell)
-        tries -= 1
-        if tries == 0 or _excess(at.totals) == 0:
-            break
-    reached = _excess(at.totals) == 0
+            futile = 0
+        else:
+            futile += _DRAWS_PER_TRY
     _trace_all(nodes, at, vector, -1)
-    return reached
 
 
 @kernel
@@ -168,7 +166,7 @@ def greedy(
     columns: Indices,
     cells: Vectors,
     sweeps: int,
-) -> bool:
+) -> None:
     """Take the best of the given moves, again and again.
 
     A sweep scores every move. After each step only the leading move is scored again, until it
@@ -191,6 +189,4 @@ def greedy(
                 moved = True
         if not moved or _excess(at.totals) == 0:
             break
-    reached = _excess(at.totals) == 0
     _trace_all(nodes, at, vector, -1)
-    return reached

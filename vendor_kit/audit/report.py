@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from vendor_kit.common.records import Record
 from vendor_kit.evaluation.sharing import Sharing
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.gate.statistics import Rate
 
 MOST_EARLIER_HEADS = 50
@@ -72,7 +73,7 @@ class HeldOutCorrections(Record):
     misses_fixed: Count
 
 
-class Evasion(Record):
+class AttackTransfer(Record):
     attack: Words
     depth: float = Field(ge=0, le=100)
     still_pass: Count
@@ -81,18 +82,33 @@ class Evasion(Record):
         return f"{self.attack}, depth {self.depth:g}: {self.still_pass} still pass"
 
 
+class GetsIn(Record):
+    """End-to-end evasion, under one attacker's worst attack."""
+
+    attacker: Knowledge
+    malware: Count
+
+    def __str__(self) -> str:
+        return f"{self.malware}, if the attacker has {self.attacker}"
+
+
 class OnHoldout(Record):
     """The active model on the whole of the installed kit's holdout."""
 
+    # A report of format 1 has none of those with a default.
+    gets_in: tuple[GetsIn, ...] = Field((), max_length=len(Knowledge))
+    certified: Count | None = None
     missed: Count
     false_positives: Count
+    novel_missed: Count | None = None
+    novel_false_positives: Count | None = None
     shared_with_base: Sharing
-    evasions_of_base: tuple[Evasion, ...] = Field(max_length=100)
+    evasions_of_base: tuple[AttackTransfer, ...] = Field(max_length=100)
     wrong_rows: tuple[Number, ...] | None  # only with --with-overlap
 
 
 class SiteReport(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     site: Words
     created: AwareDatetime
     insitu_version: Words

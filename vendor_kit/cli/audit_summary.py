@@ -4,6 +4,8 @@ from vendor_kit.audit.fleet.results import AuditedSite, Figures, FleetAudit, Tog
 from vendor_kit.cli.shares import percent
 from vendor_kit.cli.terminal import print_table, say
 
+_FIGURES = "in: base", "stolen", "certified", "missed", "novel missed", "flagged", "base's mistakes"
+
 
 def print_audit(audit: FleetAudit) -> None:
     say(f"Kit {audit.lineage}, version {audit.kit_version}")
@@ -29,15 +31,15 @@ def print_audit(audit: FleetAudit) -> None:
 
 
 def _print_sites(audit: FleetAudit) -> None:
-    rows = []
-    if base := audit.base:
-        errors = percent(base.missed.rate, 1), percent(base.false_positives.rate, 1)
-        rows.append(("(the base)", *errors, "100%", "100%", "", ""))
-        rows.append(("(another seed)", *_figures(audit.seed_only), "", ""))
+    controls = ("(the base)", audit.base_figures), ("(another seed)", audit.seed_only)
     say()
+    say("Malware gets in, as it is or altered, when the attacker has the base or the stolen model.")
     print_table(
-        ("site", "missed", "flagged", "evasions pass", "base's mistakes", "most like", "key"),
-        (*rows, *map(_row, audit.sites)),
+        ("site", *_FIGURES, "most like", "key"),
+        (
+            *((name, *_figures(found), "", "") for name, found in controls if found),
+            *map(_row, audit.sites),
+        ),
     )
 
 
@@ -46,13 +48,16 @@ def _row(site: AuditedSite) -> tuple[str, ...]:
     return site.name, *_figures(site.figures), nearest, site.key + (" (new)" if site.new else "")
 
 
-def _figures(found: Figures | None) -> tuple[str, str, str, str]:
+def _figures(found: Figures | None) -> tuple[str, ...]:
     if not found:
-        return "n/a", "n/a", "n/a", "n/a"
+        return ("n/a",) * len(_FIGURES)
+    errors = found.efficacy.missed, found.novel_missed, found.efficacy.false_positives
     return (
-        percent(found.efficacy.missed.rate, 1),
-        percent(found.efficacy.false_positives.rate, 1),
-        percent(found.transfer.rate if found.transfer else None),
+        *(
+            percent(each.rate if each else None)
+            for each in (found.with_base, found.stolen, found.certified)
+        ),
+        *(percent(each.rate if each else None, 1) for each in errors),
         percent(found.shared_with_base.mistakes),
     )
 

@@ -14,6 +14,12 @@ _MET = {True: "met", False: "MISSED", None: ""}
 
 def print_simulation(result: Simulation) -> None:
     say(f"{result.sites} sites; {result.local_rows} distinct local rows. Intervals are 95%.")
+    print_table(
+        ("Goal", "wanted", "measured", ""),
+        ((f"  {g.question}", g.wanted, g.measured, _MET[g.met]) for g in goals(result)),
+    )
+    say(f"Certified, so that no allowed change clears it: {result.end_to_end.certified}")
+    say()
     for rows, base in (("holdout", result.base), ("local rows", result.base_local)):
         say(f"The base on the {rows}: misses {base.missed}, flags {base.false_positives}")
     _print_cohorts("Corrections", result.corrections)
@@ -34,11 +40,6 @@ def print_simulation(result: Simulation) -> None:
                 for a in scenario.attacks
             ),
         )
-    say()
-    print_table(
-        ("Goal", "wanted", "measured", ""),
-        ((f"  {g.question}", g.wanted, g.measured, _MET[g.met]) for g in goals(result)),
-    )
 
 
 def _print_cohorts(heading: str, cohorts: Sequence[Cohort]) -> None:

@@ -20,7 +20,6 @@ from vendor_kit.model.rows import DIGEST, Rows, batch_rows, vector_digests
 from vendor_kit.tables.stored import AnyTable, StoredVectors
 from vendor_kit.training.material import Material
 from vendor_kit.training.plain import train_plain
-from vendor_kit.training.settings import Hardening
 
 FOLDS = 5
 _MOST_CELLS_HELD = 1 << 26  # of a training window that is kept in memory
@@ -85,12 +84,11 @@ class Bench:
         )
         base = train_plain(recipe, training, calibration, seed)
         material = Material(recipe, base, training, reserve, calibration, holdout)
-        unhardened = settings.model_copy(update={"hardening": Hardening.off()})
-        return cls(table, schedule, seed, settings, settle(material, unhardened)[0], ratio)
+        return cls(table, schedule, seed, settings, material, ratio)
 
     def kit(self) -> Material:
-        """With the hardening that `build` would choose, which takes many fits to find."""
-        return settle(self.material, self.settings)[0]
+        """As `build` would settle it, which takes many fits."""
+        return settle(self.material, self.settings).material
 
     @property
     def slots(self) -> list[Indices]:

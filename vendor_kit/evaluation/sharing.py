@@ -10,8 +10,6 @@ from vendor_kit.common.records import Record
 from vendor_kit.gate.diversity import FEWEST_EVASIONS, Diversity
 from vendor_kit.gate.statistics import Rate
 
-MOST_FROM_BASE = 0.25  # the goal for evasions of the base that pass a site
-
 Share = Annotated[float, Field(ge=0, le=1)]
 
 

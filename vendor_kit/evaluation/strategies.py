@@ -16,11 +16,10 @@ from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows, vector_digests
 from vendor_kit.monitoring.conformal import Conformal, quartile_cutoffs
 from vendor_kit.monitoring.review import review_order
-from vendor_kit.training.candidate import with_site_threshold
-from vendor_kit.training.material import LocalRows
+from vendor_kit.training.candidate import Forests, with_site_threshold
+from vendor_kit.training.material import LocalRows, Material
 from vendor_kit.training.plain import train_plain
 from vendor_kit.training.retrain import SiteState, retrain
-from vendor_kit.training.settings import MOST_EARLIER_MODELS
 
 _MOST_RECENT = 20_000  # of a slot's rows that a retrain sees unlabelled, as at a site
 
@@ -55,7 +54,9 @@ def play(strategy: Strategy, bench: Bench, budget: int) -> Iterator[Step]:
         case Strategy.REVIEW:
             return learn(partial(_reviewed, bench, budget), _refit(bench))
         case Strategy.INSITU:
-            return learn(partial(_reviewed, bench, budget), _site_retrain(bench))
+            kit = bench.kit()
+            choose, update = partial(_reviewed, bench, budget), _site_retrain(bench, kit)
+            return learning(bench.slots, _scorer(bench, kit.base), choose, update)
         case Strategy.REJECT | Strategy.REJECT_QUARTILE:
             return _rejecting(bench, by_quartile=strategy is Strategy.REJECT_QUARTILE)
         case Strategy.POOL:
@@ -109,13 +110,13 @@ def _refit(bench: Bench) -> Updater:
     def update(labelled: Indices, slot: Indices) -> Scorer:
         parts.append(rows_of(bench.table, labelled[sum(map(len, parts[1:])) :]))
         model = train_plain(material.recipe, Rows.joined(parts), material.calibration, bench.seed)
-        return _scorer(bench, with_site_threshold(material, model).model)
+        return _scorer(bench, with_site_threshold(material, Forests(model.forests[0])).model)
 
     return update
 
 
-def _site_retrain(bench: Bench) -> Updater:
-    kit, site = bench.kit(), SiteState(secret=np.random.default_rng(bench.seed).bytes(32))
+def _site_retrain(bench: Bench, kit: Material) -> Updater:
+    site = SiteState(secret=np.random.default_rng(bench.seed).bytes(32))
 
     def local(rows: Indices) -> LocalRows:
         """As a site holds them: named by digest, each once, in the order of their names."""
@@ -134,9 +135,7 @@ def _site_retrain(bench: Bench) -> Updater:
         if not done.assessment.gate.passed:
             return None
         model = done.candidate.model
-        earlier = (model, *site.earlier)[:MOST_EARLIER_MODELS]
-        met = frozenset(corrections.names)
-        site = replace(site, active=model, earlier=earlier, met_by_active=met)
+        site = replace(site, active=model)
         return _scorer(bench, model)
 
     return update

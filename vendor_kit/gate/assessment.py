@@ -4,7 +4,7 @@ from typing import Literal
 
 from vendor_kit.common.records import Record
 from vendor_kit.gate.checks import Gate
-from vendor_kit.gate.diversity import Diversity, Transfer
+from vendor_kit.gate.diversity import Diversity, Evasion, Transfer
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 
@@ -15,6 +15,10 @@ class Standing(Record):
     efficacy: Efficacy
     diversity: Diversity
     transfer: tuple[Transfer, ...]
+    # Release 0.1.0 measured none of these.
+    evasion: tuple[Evasion, ...] = ()
+    certified: Rate | None = None  # of the malware
+    novel: Efficacy | None = None  # on rows with no near-duplicate among the training rows
 
 
 class LocalErrors(Record):
@@ -32,16 +36,21 @@ class Suspect(Record):
 
 
 class Assessment(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     gate: Gate
     base: Efficacy
     candidate: Standing
     holdout_rows_left_out: int  # equal to a trained correction
     trained: LocalErrors
-    held_out: LocalErrors
+    held_out: LocalErrors  # each judged by a model that never saw it or its look-alikes
     recent_scans: int
     new_alerts: tuple[str, ...]  # SHA-256 of recent files whose verdict would flip
     dropped_alerts: tuple[str, ...]
     lost_malware: tuple[str, ...]  # confirmed, and detected only by the active model
     suspects: tuple[Suspect, ...]
     notes: tuple[str, ...]
+    # Release 0.1.0 measured none of these.
+    attempt: int = 1  # counts the tries on the same evidence
+    base_standing: Standing | None = None
+    active: Efficacy | None = None  # on the holdout
+    unexplained_alerts: tuple[str, ...] = ()  # the new alerts that resemble no malicious correction

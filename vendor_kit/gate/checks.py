@@ -2,17 +2,33 @@
 
 - The gate passes only if no check fails and none lacks evidence.
 - Against the base the burden is the candidate's: it must be shown as good.
-- Against the active model and on local traffic it fails only if shown worse.
+- On novel rows, against the active model and on local traffic it fails only if shown worse.
+- On the holdout, near-duplicates that err together count as one piece of evidence.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+import numpy as np
 from pydantic import Field
 
-from vendor_kit.common.arrays import Flags, Labels
+from vendor_kit.common.arrays import Flags, Indices, Labels
 from vendor_kit.common.records import Record
-from vendor_kit.gate.statistics import CRITICAL_Z, Rate, tango_z
+from vendor_kit.gate.statistics import (
+    CRITICAL_Z,
+    Rate,
+    clopper_pearson,
+    critical_z,
+    design_effect,
+    tango_z,
+)
+
+NEW_ALERTS = "new alerts on recent scans"
+UNCERTIFIED = "holdout malware not certified, against the base"
+_SHOWN_WORSE_Z = 2.0  # several checks can refuse an honest model, so each is held to 2.3%
+_LEAST_LEARNED = 0.5
+_LEAST_CARRIED_OVER = 0.05
 
 
 class Margins(Record):
@@ -22,6 +38,8 @@ class Margins(Record):
     false_positives: float = Field(0.01, gt=0, lt=0.5)
     graft: float = Field(0.10, gt=0, le=1)
     kin: float = Field(0.36, gt=0, le=1)  # wide, since it is the worst of many small groups
+    certified: float = Field(0.10, gt=0, lt=1)  # the fall in the share of malware certified
+    new_alerts: float = Field(0.02, gt=0, lt=1)  # of the recent files that the active model passes
 
     def by_class(self) -> tuple[tuple[str, int, float], ...]:
         return ("missed malware", 1, self.missed), ("false positives", 0, self.false_positives)
@@ -53,76 +71,127 @@ class Gate(Record):
         return cls(passed=not any(check.blocks for check in checks), checks=tuple(checks))
 
 
-def _compare(before: Flags, after: Flags, margin: float) -> tuple[float, str]:
+@dataclass(frozen=True)
+class Paired:
+    """Two models' verdicts on the same labelled rows, and the rows' clusters of near-duplicates."""
+
+    before: Flags
+    after: Flags
+    labels: Labels
+    clusters: Indices
+
+    def where(self, kept: Flags) -> "Paired":
+        """Only those rows."""
+        return Paired(self.before[kept], self.after[kept], self.labels[kept], self.clusters[kept])
+
+    def errors(self, label: int) -> tuple[Flags, Flags, Indices]:
+        """Of the rows of one class: those wrong before, those wrong after, and their clusters."""
+        rows = self.where(self.labels == label)
+        return rows.before != label, rows.after != label, rows.clusters
+
+
+def _compare(before: Flags, after: Flags, clusters: Indices, margin: float) -> tuple[float, str]:
     """Tango's score for two models' errors on the same rows, and its counts in words."""
     worse, better = int((after & ~before).sum()), int((before & ~after).sum())
-    z = float(tango_z(worse, better, len(before), margin))
-    return z, f"{worse} more and {better} fewer of {len(before)}; margin {margin:.2%}, z {z:+.2f}"
+    size = design_effect(before, after, clusters)
+    z = float(tango_z(worse / size, better / size, len(before) / size, margin))
+    counts = f"{worse} more and {better} fewer of {len(before)}"
+    if size >= 1.05:
+        counts += f", counting {size:.1f} near-duplicates as one"
+    return z, f"{counts}; margin {margin:.2%}, z {z:+.2f}"
 
 
-def _shown_as_good(name: str, before: Flags, after: Flags, margin: float) -> Check:
-    if not len(before):
+def _shown_as_good(name: str, rows: Paired, label: int, margin: float, attempt: int) -> Check:
+    errors = rows.errors(label)
+    if not len(errors[0]):
         return Check(name=name, outcome=Outcome.NOT_ENOUGH_EVIDENCE, reason="no rows are left")
-    z, counts = _compare(before, after, margin)
-    if z < -CRITICAL_Z:
+    z, counts = _compare(*errors, margin)
+    if attempt > 1:
+        counts += f"; try {attempt} on the same evidence needs z {-critical_z(attempt):+.2f}"
+    if z < -critical_z(attempt):
         return Check(name=name, outcome=Outcome.PASSED, reason=f"shown as good: {counts}")
     # A margin next to zero asks whether it is worse at all.
-    if _compare(before, after, 1e-9)[0] > CRITICAL_Z:
+    if _compare(*errors, 1e-9)[0] > CRITICAL_Z:
         return Check(name=name, outcome=Outcome.FAILED, reason=f"shown worse: {counts}")
     reason = f"neither shown as good nor shown worse: {counts}"
     return Check(name=name, outcome=Outcome.NOT_ENOUGH_EVIDENCE, reason=reason)
 
 
-def _not_shown_worse(name: str, before: Flags, after: Flags, margin: float, absent: str) -> Check:
-    if not len(before):
-        return Check(name=name, outcome=Outcome.NOT_ASSESSED, reason=absent)
-    z, counts = _compare(before, after, margin)
-    if z > CRITICAL_Z:
+def _not_shown_worse(name: str, rows: Paired, label: int, margin: float) -> Check:
+    errors = rows.errors(label)
+    if not len(errors[0]):
+        return Check(name=name, outcome=Outcome.NOT_ASSESSED, reason="there are no such rows")
+    z, counts = _compare(*errors, margin)
+    if z > _SHOWN_WORSE_Z:
         return Check(name=name, outcome=Outcome.FAILED, reason=f"past the margin: {counts}")
     return Check(name=name, outcome=Outcome.PASSED, reason=f"not shown worse: {counts}")
 
 
-def _errors(flagged: Flags, labels: Labels, label: int) -> Flags:
-    errors: Flags = flagged[labels == label] != label
-    return errors
-
-
-def against_base(base: Flags, candidate: Flags, labels: Labels, margins: Margins) -> list[Check]:
+def against_base(holdout: Paired, margins: Margins, attempt: int = 1) -> list[Check]:
+    """The candidate must be shown as good. `attempt` counts the tries on the same evidence."""
     return [
-        _shown_as_good(
-            f"holdout {errors}, against the base",
-            _errors(base, labels, label),
-            _errors(candidate, labels, label),
-            margin,
-        )
+        _shown_as_good(f"holdout {errors}, against the base", holdout, label, margin, attempt)
         for errors, label, margin in margins.by_class()
     ]
 
 
-def against_active(
-    rows: str, active: Flags, candidate: Flags, labels: Labels, margins: Margins
-) -> list[Check]:
+def not_worse(rows: str, other: str, paired: Paired, margins: Margins) -> list[Check]:
+    """The candidate must not be shown worse than the `other` model on these `rows`."""
     return [
-        _not_shown_worse(
-            f"{rows} {errors}, against the active model",
-            _errors(active, labels, label),
-            _errors(candidate, labels, label),
-            margin,
-            absent="no rows of this class are held out",
-        )
+        _not_shown_worse(f"{rows} {errors}, against the {other}", paired, label, margin)
         for errors, label, margin in margins.by_class()
     ]
 
 
-def alert_rate(active: Flags, candidate: Flags, expected: Flags, margins: Margins) -> Check:
-    """`expected` marks recent files that resemble one corrected as malicious."""
-    return _not_shown_worse(
-        "alerts on recent scans",
-        active,
-        candidate & (active | ~expected),
-        margins.false_positives,
-        absent="no recent unlabelled scans",
+def certified_share(certified: Paired, margins: Margins) -> Check:
+    """`certified` holds which holdout rows the base and the candidate certify."""
+    # A family that loses its certification is lost in full, so here every row counts.
+    alone = replace(certified, clusters=np.arange(len(certified.labels)))
+    return _not_shown_worse(UNCERTIFIED, alone, 1, margins.certified)
+
+
+def new_alerts(unexplained: Flags, margins: Margins) -> Check:
+    """Of the recent files that the active model passes, `unexplained` marks new alerts on those
+    that resemble no malicious correction. Alerts that the candidate clears do not offset them."""
+    if not len(unexplained):
+        reason = "no recent unlabelled scans that the active model passes"
+        return Check(name=NEW_ALERTS, outcome=Outcome.NOT_ASSESSED, reason=reason)
+    count, total = int(unexplained.sum()), len(unexplained)
+    failed = clopper_pearson(count, total, 0.05)[0] > margins.new_alerts
+    return Check(
+        name=NEW_ALERTS,
+        outcome=Outcome.FAILED if failed else Outcome.PASSED,
+        reason=f"{count} of {total} files that pass now would alert, though they resemble no"
+        f" malicious correction; margin {margins.new_alerts:.0%}",
     )
+
+
+def _put_right(name: str, corrections: Paired, label: int, least: float) -> Check:
+    """Fails if shown to put right under `least` of the first model's errors of this class."""
+    before, after, clusters = corrections.errors(label)
+    if not before.any():
+        return Check(name=name, outcome=Outcome.NOT_ASSESSED, reason="there are no such errors")
+    fixed, groups = ~after[before], len(np.unique(clusters[before]))
+    failed = clopper_pearson(round(fixed.mean() * groups), groups, 0.05)[1] < least
+    return Check(
+        name=name,
+        outcome=Outcome.FAILED if failed else Outcome.PASSED,
+        reason=f"puts right {fixed.sum()} of {len(fixed)}, in {groups} groups of look-alikes;"
+        f" at least {least:.0%} wanted",
+    )
+
+
+def corrections_learned(trained: Paired, unseen: Paired) -> list[Check]:
+    """Both hold the base's verdicts on corrected files first. Then `trained` has the candidate's,
+    and `unseen` those of models that were trained without each file and its look-alikes."""
+    checks = []
+    for errors, label in (("false alarms", 0), ("misses", 1)):
+        # A near-duplicate is no further test of carrying over, but it is one more file ignored.
+        alone = replace(trained, clusters=np.arange(len(trained.labels)))
+        checks.append(_put_right(f"corrected {errors}", alone, label, _LEAST_LEARNED))
+        name = f"corrected {errors}, cross-validated"
+        checks.append(_put_right(name, unseen, label, _LEAST_CARRIED_OVER))
+    return checks
 
 
 def rise_in_misses(trial: tuple[Flags, Flags]) -> float:

@@ -1,4 +1,6 @@
-"""How much two models have in common."""
+"""How much two models have in common, and how much malware gets past one."""
+
+from enum import StrEnum
 
 import numpy as np
 
@@ -86,3 +88,20 @@ class Transfer(Record):
     @property
     def label(self) -> str:
         return attack_label(self.attack, self.depth)
+
+
+class Knowledge(StrEnum):
+    """What an attacker has a copy of."""
+
+    BASE = "the base"
+    ONE_SITE = "another site's model"
+    OWN_SITES = "four sites of their own"
+    STOLEN = "the site's stolen model"
+
+
+class Evasion(Record):
+    """End-to-end evasion: of all malware, the share that passes a model as it is or as altered."""
+
+    attacker: Knowledge
+    evaded: Rate
+    attack: str  # the worst one, at its worst depth

@@ -2,12 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtr, ndtri
 
-from vendor_kit.common.arrays import Flags, Floats
+from vendor_kit.common.arrays import Flags, Floats, Indices
 from vendor_kit.common.records import Record
 
 CRITICAL_Z = 1.645  # one-sided 5%
+WIDEST_MARGIN = 0.49
 
 
 def clopper_pearson(count: int, total: int, tail: float) -> tuple[float, float]:
@@ -42,17 +43,70 @@ class Rate(Record):
         return f"{self.rate:.1%} ({self.count}/{self.total}; {self.low:.1%}-{self.high:.1%})"
 
 
-def tango_z(worse: ArrayLike, better: ArrayLike, total: int, margin: float) -> Floats:
-    """Tango's score for "the error rate rose by `margin`": negative means by less."""
-    b, c = np.asarray(worse, float), np.asarray(better, float)
+def _deviation(b: Floats, c: Floats, total: float, margin: float) -> Floats:
+    """Of `b - c`, if the error rate had risen by exactly the margin."""
     linear = (2 * total - b + c) * margin - b - c
     spread = margin * (1 - margin)
     q = (np.sqrt(linear**2 + 8 * total * c * spread) - linear) / (4 * total)
-    return np.asarray((b - c - total * margin) / np.sqrt(total * (2 * q + spread)))
+    return np.asarray(np.sqrt(total * (2 * q + spread)))
 
 
-def chance_of_passing(disagreement: float, total: int, margin: float) -> float:
-    """How often an equally good model is shown non-inferior, given the share it disagrees on."""
-    half = disagreement / 2
-    draws = np.random.default_rng(0).multinomial(total, [half, half, 1 - disagreement], 20_000)
-    return float(np.mean(tango_z(draws[:, 0], draws[:, 1], total, margin) < -CRITICAL_Z))
+def tango_z(worse: ArrayLike, better: ArrayLike, total: float, margin: float) -> Floats:
+    """Tango's score for "the error rate rose by `margin`": negative means by less."""
+    b, c = np.asarray(worse, float), np.asarray(better, float)
+    return np.asarray((b - c - total * margin) / _deviation(b, c, total, margin))
+
+
+def critical_z(attempt: int = 1) -> float:
+    """How far from the margin a score must lie on this try with the same evidence.
+
+    The first try spends four fifths of the 5% chance of passing a bad model, and each later try
+    half of what is left, so that any number of tries together stay within it.
+    """
+    return float(-ndtri(0.05 * (0.8 if attempt == 1 else 0.2 / 2 ** min(attempt - 1, 60))))
+
+
+def design_effect(before: Flags, after: Flags, clusters: Indices) -> float:
+    """How many rows make one piece of evidence, where near-duplicates err together.
+
+    It is the mean size of an error's cluster of errors: among the rows on which two models
+    differ, or among all that either gets wrong, whichever is larger.
+    """
+    # Rows that turn wrong and rows that turn right are apart, even in one cluster.
+    differing = (2 * clusters + after)[before != after]
+    return max(mean_cluster_size(differing), mean_cluster_size(clusters[before | after]))
+
+
+def mean_cluster_size(clusters: Indices) -> float:
+    """As the rows see it: a large cluster counts once for each of its rows. It is at least 1."""
+    return max(1, float((np.bincount(clusters) ** 2).sum() / max(1, len(clusters))))
+
+
+def chance_of_passing(
+    worse: ArrayLike, better: ArrayLike, total: float, margin: float, measured_on: float = np.inf
+) -> Floats:
+    """How likely a model is to be shown as good on `total` rows, at the first try.
+
+    It turns these shares of rows wrong and right, as far as `measured_on` other rows can tell.
+    """
+    b, c = total * np.asarray(worse, float), total * np.asarray(better, float)
+    z = tango_z(b, c, total, margin)
+    # Even with no difference seen, half a row may differ.
+    spread = np.sqrt((b + c + 0.5) * (1 + total / measured_on))
+    return np.asarray(ndtr((-critical_z() - z) * _deviation(b, c, total, margin) / spread))
+
+
+def testable_margin(disagreement: float, total: float, chance: float) -> float:
+    """The least margin within which an equally good model is shown to lie, with this chance."""
+    for margin in np.arange(0.001, WIDEST_MARGIN, 0.001):
+        if chance_of_passing(disagreement / 2, disagreement / 2, total, margin) >= chance:
+            return round(float(margin), 3)
+    return WIDEST_MARGIN
+
+
+def rows_needed(disagreement: float, margin: float, chance: float) -> int:
+    """How many rows would show an equally good model to lie within the margin, with this chance."""
+    total = 10
+    while chance_of_passing(disagreement / 2, disagreement / 2, total, margin) < chance:
+        total += -(-total // 20)
+    return total

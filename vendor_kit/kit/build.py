@@ -1,7 +1,6 @@
 """From tables, a model or both to a signed kit."""
 
 import itertools
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vendor_kit.common.arrays import Vectors
+from vendor_kit.common.files import scratch_folder
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
 from vendor_kit.features.synthetic import synthetic_pe
@@ -18,12 +18,13 @@ from vendor_kit.kit import kit_file, plan
 from vendor_kit.kit.keys import VendorKey, fingerprint
 from vendor_kit.kit.manifest import Findings, Manifest
 from vendor_kit.kit.probes import Probes
-from vendor_kit.kit.row_streams import write_evasions, write_rows
+from vendor_kit.kit.row_streams import write_evasions, write_groups, write_rows
 from vendor_kit.kit.settle import settle
 from vendor_kit.kit.split import PARTS, Split, split_rows
-from vendor_kit.kit.survey import base_evasions, survey
+from vendor_kit.kit.survey import survey
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rows import Rows
+from vendor_kit.model.similarity import group_rows
 from vendor_kit.model.threshold import at_rate
 from vendor_kit.model.trees import Booster
 from vendor_kit.tables.read import select_columns
@@ -56,8 +57,7 @@ class Order:
 
 def build_kit(order: Order, tables: Iterable[Table], progress: Progress = silent) -> Manifest:
     # Beside the output, since the system's temporary folder may be memory.
-    with tempfile.TemporaryDirectory(prefix=".building-", dir=order.output.parent) as scratch:
-        folder = Path(scratch)
+    with scratch_folder(order.output.parent, ".building-") as folder:
         material, findings = _prepare(order, iter(tables), folder, progress)
         rows = material.reference.vectors()[:_PROBE_ROWS]
         return _sign(order, material.recipe, material.base, findings, rows, folder)
@@ -69,8 +69,8 @@ def wrap_model(order: Order, booster: Booster, threshold: float) -> Manifest:
     recipe = plan.make_recipe(columns, None, order.fpr, order.settings, on_top_of_base=True)
     base = Model(columns, (Forest((booster,)),), threshold)
     rows = np.random.default_rng(0).random((_PROBE_ROWS, len(columns)), np.float32).round()
-    with tempfile.TemporaryDirectory(prefix=".building-", dir=order.output.parent) as scratch:
-        return _sign(order, recipe, base, None, rows, Path(scratch))
+    with scratch_folder(order.output.parent, ".building-") as folder:
+        return _sign(order, recipe, base, None, rows, folder)
 
 
 def _spool(
@@ -114,14 +114,29 @@ def _prepare(
     recipe = plan.make_recipe(columns, training, order.fpr, order.settings, on_top_of_base=on_top)
     base = _base(order, recipe, split.training if on_top else training, calibration, progress)
     material = Material(recipe, base, training, reserve, calibration, holdout)
-    material, tried = settle(material, order.settings, order.threads, progress)
-    seed_only = train_plain(
-        recipe, training, calibration, 1, order.threads, progress, material.start
+    if order.threshold is not None:
+        # Sites are compared with the base, so they must aim at the rate that it really has.
+        benign = base.verdicts(material.base_calibration_margins[calibration.labels == 0])
+        material = material.with_recipe(
+            target_fpr=np.clip(benign.sum(), 1, len(benign) - 1).item() / len(benign)
+        )
+    progress("Finding near-duplicates", 0, None)
+    groups = group_rows(holdout, split.training if on_top else training, material.space)
+    write_groups(folder / kit_file.GROUPS, groups)
+    settled = settle(
+        replace(material, known_groups=groups),
+        order.settings,
+        all_training=split.training if on_top else None,
+        fixed_cut=order.threshold is not None,
+        threads=order.threads,
+        progress=progress,
     )
-    progress("Attacking the base", 0, None)
-    evasions = base_evasions(material, order.threads)
+    settled.require_passable()
+    findings, evasions = survey(
+        settled, split.cleaning, order.settings.attacked, order.threads, progress
+    )
     write_evasions(folder / kit_file.EVASIONS, width, evasions)
-    return material, survey(material, seed_only, evasions, split.cleaning, tried)
+    return settled.material, findings
 
 
 def _base(
@@ -160,7 +175,12 @@ def _sign(
         probe_rows = np.vstack([probe_rows, *(vector[positions] for vector in files.values())])
     (folder / kit_file.BASE).write_bytes(base.to_bytes())
     (folder / kit_file.PROBES).write_text(Probes.of(base, probe_rows, files).model_dump_json())
-    names = [kit_file.BASE, kit_file.PROBES, *((*PARTS, kit_file.EVASIONS) if findings else ())]
+    names = [
+        kit_file.BASE,
+        kit_file.PROBES,
+    ]
+    if findings:
+        names += [*PARTS, kit_file.EVASIONS, kit_file.GROUPS]
     now = datetime.now(UTC)
     manifest = Manifest(
         lineage=order.settings.lineage or fingerprint(order.key.founder),

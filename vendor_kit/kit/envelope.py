@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from vendor_kit.common.errors import InsituError
 
-FORMAT = 1
+FORMAT = 2
 PREAMBLE = struct.Struct(">10sHBI32s")  # magic, format, links, manifest's length, signer
 MAGIC = b"INSITUKIT\0"
 _LINK = struct.Struct("32s32s64s")
@@ -45,13 +45,18 @@ def seal(manifest: bytes, key: Ed25519PrivateKey, succession: Sequence[Successio
     return head + key.sign(head)
 
 
+def format_of(head: bytes) -> int:
+    """The version of the kit format that this head names."""
+    return int(PREAMBLE.unpack_from(head)[1])
+
+
 def head_length(preamble: bytes) -> int:
     if len(preamble) < PREAMBLE.size or not preamble.startswith(MAGIC):
         raise KitRefusedError("This is not an insitu kit, or its start is damaged.")
     _, version, links, manifest_bytes, _ = PREAMBLE.unpack_from(preamble)
-    if version != FORMAT:
+    if not 1 <= version <= FORMAT:
         raise KitRefusedError(
-            f"The kit says that it has format {version}; this insitu reads format {FORMAT}.",
+            f"The kit says that it has format {version}; this insitu reads up to {FORMAT}.",
             "Upgrade insitu, or get a fresh copy from the vendor.",
         )
     if manifest_bytes > _MOST_MANIFEST_BYTES:

@@ -16,17 +16,19 @@ from pydantic import ValidationError
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import atomic_writer
 from vendor_kit.common.records import describe_invalid
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.kit import envelope, row_streams
 from vendor_kit.kit.envelope import KitRefusedError
 from vendor_kit.kit.keys import VendorKey
 from vendor_kit.kit.manifest import Manifest, Member
+from vendor_kit.kit.migration import from_format_1
 from vendor_kit.kit.probes import Probes
 from vendor_kit.kit.split import PARTS
 from vendor_kit.model.forests import Model
-from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.evasions import Campaign, Evasions
 from vendor_kit.training.material import Material
 
-BASE, PROBES, EVASIONS = "base", "probes", "evasions"
+BASE, PROBES, EVASIONS, GROUPS = "base", "probes", "evasions", "groups"
 _CHUNK_BYTES = 1 << 20
 
 
@@ -68,11 +70,19 @@ class Kit:
             )
         recipe = self.manifest.recipe
         sets = (row_streams.read_rows(partial(self._open, p), len(recipe.columns)) for p in PARTS)
-        return Material(recipe, self.base, *sets)
+        training, reserve, calibration, holdout = sets
+        groups = None
+        if GROUPS in self._spans:
+            groups = row_streams.read_groups(partial(self._open, GROUPS))
+        return Material(recipe, self.base, training, reserve, calibration, holdout, groups)
 
     @cached_property
     def evasions(self) -> list[Evasions]:
-        """Of the base, with holdout rows as their origins."""
+        """Of the base and of simulated sites, with holdout rows as their origins."""
+        if GROUPS not in self._spans:
+            # Format 1 kept only the shallow attacks that succeeded, so the base is attacked anew.
+            campaign = Campaign.on(self.material.holdout, self.material.control)
+            return campaign.against([self.base], Knowledge.BASE)
         return row_streams.read_evasions(partial(self._open, EVASIONS))
 
     def copy_to(self, stream: BinaryIO) -> None:
@@ -118,6 +128,8 @@ def _read_head(stream: BinaryIO) -> bytes:
 def _verified_manifest(head: bytes, trusted: bytes | None) -> tuple[Manifest, bytes]:
     content, signer = envelope.unseal(head, trusted)
     try:
+        if envelope.format_of(head) == 1:
+            content = from_format_1(content)
         return Manifest.model_validate_json(content), signer
     except ValidationError as error:
         raise KitRefusedError(

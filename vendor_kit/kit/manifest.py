@@ -7,7 +7,7 @@ from vendor_kit.gate.assessment import Standing
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.split import Cleaning
-from vendor_kit.training.settings import Affordability, Recipe
+from vendor_kit.training.settings import Recipe, TriedHardening
 
 
 class Member(Record):
@@ -21,6 +21,23 @@ class ClassCounts(Record):
     malicious: int
 
 
+class Shortfall(Record):
+    """A holdout too small to test the wanted margin for one kind of error."""
+
+    errors: str
+    rows: int  # of that class
+    needed: int
+    wanted: float
+    testable: float
+
+    def __str__(self) -> str:
+        return (
+            f"For {self.errors}, the holdout's {self.rows:,} rows can test a margin of"
+            f" {self.testable:.1%}. Testing {self.wanted:.1%} would take about {self.needed:,},"
+            f" so a table {self.needed / self.rows:.1f} times as large."
+        )
+
+
 class Findings(Record):
     """What `build` measured."""
 
@@ -29,8 +46,13 @@ class Findings(Record):
     calibration_false_positives: Rate
     holdout: Efficacy
     seed_only: Standing  # a model that differs from the base by its seed alone
-    chance_of_passing: float  # for a model as good as the base
-    affordability: tuple[Affordability, ...]
+    chance_of_passing: float  # for an honest site on its first day
+    affordability: tuple[TriedHardening, ...]
+    # Release 0.1.0 measured none of these.
+    base: Standing | None = None
+    site: Standing | None = None  # a simulated site on its first day
+    plain: Efficacy | None = None  # the base's main forest alone, at the same false-positive rate
+    shortfalls: tuple[Shortfall, ...] = ()
 
 
 class Manifest(Record):

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from vendor_kit.attacks.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES, ControlRules
+from vendor_kit.attacks.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.records import Record
 from vendor_kit.features.columns import CATEGORICAL, COLUMNS
 from vendor_kit.gate.checks import Margins
+from vendor_kit.model.guarantee import ControlRules
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.trees import Booster
+from vendor_kit.training.evasions import ATTACKED_ROWS
 from vendor_kit.training.settings import Hardening, Learner, Recipe
 
 _WIDE_COLUMNS = 1500
@@ -37,6 +39,9 @@ class BuildSettings(Record):
     learner: Learner | None = None
     hardening: Hardening | None = None
     margins: Margins | None = None
+    # That hardening may cost, beyond one plain forest at the same false-positive rate.
+    extra_missed: float = Field(0.01, ge=0, lt=0.5)
+    attacked: int = Field(ATTACKED_ROWS, ge=1, le=10_000)  # holdout malware, to measure evasion on
 
 
 def scans_files(columns: Sequence[str]) -> bool:

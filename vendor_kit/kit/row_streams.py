@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from vendor_kit.attacks.attacker import Attack
 from vendor_kit.common.arrays import Vectors
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.model.rows import DIGEST, Rows
+from vendor_kit.model.similarity import Groups
 from vendor_kit.training.evasions import Evasions
 
 Opener = Callable[[], Any]  # gives a fresh Arrow input stream
@@ -55,22 +57,44 @@ def read_rows(opener: Opener, width: int) -> Rows:
 
 
 def write_evasions(path: Path, width: int, evasions: Sequence[Evasions]) -> None:
-    schema = pa.schema({"origin": pa.int64(), "vector": pa.list_(pa.float32(), width)})
+    """A batch for each attack, which its metadata names."""
+    flag, vector = pa.bool_(), pa.list_(pa.float32(), width)
+    schema = pa.schema(
+        {"origin": pa.int64(), "vector": vector, "detected": flag, "succeeded": flag}
+    )
     with pa.ipc.new_stream(str(path), schema, options=_WRITING) as writer:
         for found in evasions:
-            batch = pa.record_batch([found.origins, _vector_array(found.variants)], schema)
-            about = {"attack": found.attack, "depth": found.depth, "attempts": found.attempts}
-            writer.write_batch(batch, {key: str(value) for key, value in about.items()})
+            cells = [found.origins, _vector_array(found.variants), found.detected, found.succeeded]
+            about = {"attacker": found.attacker, "attack": found.attack, "depth": found.depth}
+            writer.write_batch(
+                pa.record_batch(cells, schema), {k: str(v) for k, v in about.items()}
+            )
 
 
 def read_evasions(opener: Opener) -> list[Evasions]:
+    """What `write_evasions` wrote."""
     return [
         Evasions(
+            Knowledge(about[b"attacker"].decode()),
             Attack(about[b"attack"].decode()),
             float(about[b"depth"]),
-            int(about[b"attempts"]),
-            batch.column(0).to_numpy(),
-            _vectors(batch.column(1)),
+            batch["origin"].to_numpy(),
+            _vectors(batch["vector"]),
+            batch["detected"].to_numpy(zero_copy_only=False),
+            batch["succeeded"].to_numpy(zero_copy_only=False),
         )
         for batch, about in pa.ipc.open_stream(opener()).iter_batches_with_custom_metadata()
     ]
+
+
+def write_groups(path: Path, groups: Groups) -> None:
+    """A row for each row of the holdout."""
+    table = pa.table({"cluster": groups.clusters, "novel": groups.novel})
+    with pa.ipc.new_stream(str(path), table.schema, options=_WRITING) as writer:
+        writer.write_table(table)
+
+
+def read_groups(opener: Opener) -> Groups:
+    """What `write_groups` wrote."""
+    table = pa.ipc.open_stream(opener()).read_all()
+    return Groups(table["cluster"].to_numpy(), table["novel"].to_numpy())

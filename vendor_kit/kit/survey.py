@@ -1,60 +1,69 @@
 """What `build` measures once, so that no site has to."""
 
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from vendor_kit.attacks.attacker import Attacker
+from vendor_kit.common.progress import Progress
+from vendor_kit.gate.assessment import Standing
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.gate.efficacy import Efficacy
-from vendor_kit.gate.statistics import Rate, chance_of_passing
+from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.manifest import ClassCounts, Findings
+from vendor_kit.kit.settle import Settled
 from vendor_kit.kit.split import PARTS, Cleaning
 from vendor_kit.model.forests import Model
+from vendor_kit.model.threshold import at_rate
 from vendor_kit.training.assess import standing
-from vendor_kit.training.evasions import Evasions, find_evasions
-from vendor_kit.training.material import Material
-from vendor_kit.training.settings import Affordability
-
-_ATTACKED_ROWS = 400
-
-
-def base_evasions(material: Material, threads: int) -> list[Evasions]:
-    """Attack the base with holdout malware, borrowing from benign rows that no model trains on."""
-    rng = np.random.default_rng(0)
-    holdout = material.holdout
-    rows = np.sort(rng.permutation(np.flatnonzero(holdout.labels == 1))[:_ATTACKED_ROWS])
-    donors = holdout.where(holdout.labels == 0).sample(2000, rng).vectors()
-    found = find_evasions(
-        Attacker(material.control, donors, threads=threads),
-        [material.base],
-        holdout.only(rows).vectors(),
-        rng,
-    )
-    return [replace(evasions, origins=rows[evasions.origins]) for evasions in found]
+from vendor_kit.training.evasions import DEPTHS, OWN_SITES, Campaign, Evasions
+from vendor_kit.training.plain import reseeded
+from vendor_kit.training.retrain import first_day_model
 
 
 def survey(
-    material: Material,
-    seed_only: Model,
-    evasions: list[Evasions],
-    cleaning: Cleaning,
-    affordability: tuple[Affordability, ...],
-) -> Findings:
-    labels, holdout = material.calibration.labels, material.holdout
-    base_flags = material.base.verdicts(material.base_calibration_margins)
-    differs = base_flags != material.calibration.flags(seed_only)
-    chances = [
-        chance_of_passing(differs[labels == label].mean(), (holdout.labels == label).sum(), margin)
-        for _, label, margin in material.recipe.margins.by_class()
-    ]
+    settled: Settled, cleaning: Cleaning, attacked: int, threads: int, progress: Progress
+) -> tuple[Findings, list[Evasions]]:
+    """Attack a simulated site as each attacker would. The evasions go into the kit, so that every
+    site can try them on its own model."""
+    material = settled.material
+    base, holdout = material.base, material.holdout
+    sites = []
+    with ThreadPoolExecutor(threads) as pool:
+        secrets = [f"survey {number}".encode() for number in range(OWN_SITES + 1)]
+        progress("Training simulated sites", 0, len(secrets))
+        for model in pool.map(lambda secret: first_day_model(material, secret), secrets):
+            sites.append(model)
+            progress("Training simulated sites", len(sites), len(secrets))
+    target, *own = sites
+    campaign = Campaign.on(holdout, material.control, attacked, threads)
+    progress("Attacking", 0, 3)
+    of_base = campaign.against([base], Knowledge.BASE)
+    # Only an attack at full depth carries over well, and the others would triple the kit's part.
+    progress("Attacking", 1, 3)
+    evasions = of_base + campaign.against(own[:1], Knowledge.ONE_SITE, DEPTHS[-1:])
+    progress("Attacking", 2, 3)
+    evasions += campaign.against(own, Knowledge.OWN_SITES, DEPTHS[-1:])
+    seed_only = reseeded(material, 1, threads, progress)
+
+    def measured(model: Model, evasions: list[Evasions]) -> Standing:
+        return standing(material, model, holdout.forest_margins(model), evasions, campaign)
+
+    benign = material.calibration.labels == 0
+    false_positives = Rate.of(base.verdicts(material.base_calibration_margins[benign]))
+    plain = Model(base.columns, base.forests[:1])
+    plain = at_rate(plain, material.calibration, false_positives.rate or 0)
     counts = {part: np.bincount(getattr(material, part).labels, minlength=2) for part in PARTS}
-    everything = np.ones(len(holdout), bool)
-    return Findings(
+    findings = Findings(
         cleaning=cleaning,
         sets={part: ClassCounts(benign=n[0], malicious=n[1]) for part, n in counts.items()},
-        calibration_false_positives=Rate.of(base_flags[labels == 0]),
+        calibration_false_positives=false_positives,
         holdout=Efficacy.of(material.base_holdout_flags, holdout.labels),
-        seed_only=standing(material, seed_only, holdout.flags(seed_only), everything, evasions),
-        chance_of_passing=float(np.prod(chances)),
-        affordability=affordability,
+        seed_only=measured(seed_only, of_base),
+        chance_of_passing=settled.chance_of_passing,
+        affordability=settled.tried,
+        base=measured(base, of_base),
+        site=measured(target, evasions),
+        plain=Efficacy.of(holdout.flags(plain), holdout.labels),
+        shortfalls=settled.shortfalls,
     )
+    return findings, evasions

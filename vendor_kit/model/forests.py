@@ -1,7 +1,8 @@
 """A classifier with its threshold, and the file that holds it."""
 
+import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -12,25 +13,35 @@ from vendor_kit.common.arrays import Flags, Floats, Vectors
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.records import Record, describe_invalid
 from vendor_kit.model import scoring
+from vendor_kit.model.guarantee import ControlRules, breaking_columns
 from vendor_kit.model.trees import Booster, Nodes, side_by_side, summed
 
 
 @dataclass(frozen=True)
 class Forest:
-    """The sum of its boosters and its offset."""
+    """The sum of its boosters and its offset.
+
+    A certified forest names the rules under which an attacker cannot lower its score.
+    """
 
     boosters: tuple[Booster, ...]
     offset: float = 0.0
-    certified: bool = False
+    certified: ControlRules | None = None
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        """Its trees, ready to score."""
+        return summed([booster.nodes for booster in self.boosters], self.offset)
 
 
 class _StoredForest(Record):
     offset: float = Field(allow_inf_nan=False)
     boosters: tuple[str, ...] = Field(min_length=1)
+    certified: ControlRules | None = None
 
 
 class _StoredModel(Record):
-    format: Literal[1]
+    format: Literal[1, 2]
     columns: tuple[str, ...]
     threshold: float = Field(gt=0, lt=1)
     forests: tuple[_StoredForest, ...] = Field(min_length=1)
@@ -51,6 +62,19 @@ class Model:
                     f"The model takes {len(booster.names)} columns, not {len(self.columns)}.",
                     "Give the columns that it was trained on.",
                 )
+        for forest in self.forests:
+            rules = forest.certified
+            if rules and (broken := breaking_columns(forest.nodes, rules.over(self.columns))):
+                raise InsituError(
+                    f"The model's certified forest breaks its guarantee: a change to"
+                    f" {self.columns[broken[0]]} could lower its score.",
+                    "Do not use this model; build the kit again, or retrain.",
+                )
+
+    @property
+    def certified_forest(self) -> Forest | None:
+        """None in a model without rows to train one on, or from release 0.1.0."""
+        return next((forest for forest in self.forests if forest.certified), None)
 
     @property
     def _boosters(self) -> list[Booster]:
@@ -58,9 +82,7 @@ class Model:
 
     @cached_property
     def nodes(self) -> Nodes:
-        return side_by_side(
-            [summed([part.nodes for part in f.boosters], f.offset) for f in self.forests]
-        )
+        return side_by_side([forest.nodes for forest in self.forests])
 
     @property
     def raw_threshold(self) -> float:
@@ -84,7 +106,7 @@ class Model:
 
     def certifies(self, forest_margins: Floats) -> Flags:
         """Which rows a certified forest flags, so that no allowed change can clear them."""
-        own = forest_margins[:, [forest.certified for forest in self.forests]]
+        own = forest_margins[:, [bool(forest.certified) for forest in self.forests]]
         return self.verdicts(own.max(axis=1, initial=-np.inf))
 
     def verdicts(self, margins: Floats) -> Flags:
@@ -102,20 +124,32 @@ class Model:
             return None
         places = np.array([place[name] for name in self.columns], np.int32)
         forests = tuple(
-            Forest(tuple(part.moved(places, columns) for part in f.boosters), f.offset)
+            replace(f, boosters=tuple(part.moved(places, columns) for part in f.boosters))
             for f in self.forests
         )
         return Model(columns, forests, self.threshold)
 
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of its file."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()
+
     def to_bytes(self) -> bytes:
         forests = tuple(
-            _StoredForest(offset=f.offset, boosters=tuple(part.text for part in f.boosters))
+            _StoredForest(
+                offset=f.offset,
+                boosters=tuple(part.text for part in f.boosters),
+                certified=f.certified,
+            )
             for f in self.forests
         )
         stored = _StoredModel(
-            format=1, columns=self.columns, threshold=self.threshold, forests=forests
+            format=2 if self.certified_forest else 1,
+            columns=self.columns,
+            threshold=self.threshold,
+            forests=forests,
         )
-        return stored.model_dump_json().encode()
+        return stored.model_dump_json(exclude_none=True).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Model":
@@ -127,6 +161,7 @@ class Model:
                 "If a newer insitu made it, upgrade insitu.",
             ) from error
         forests = tuple(
-            Forest(tuple(map(Booster.parse, f.boosters)), f.offset) for f in stored.forests
+            Forest(tuple(map(Booster.parse, f.boosters)), f.offset, f.certified)
+            for f in stored.forests
         )
         return cls(stored.columns, forests, stored.threshold)

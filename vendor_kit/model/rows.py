@@ -72,6 +72,13 @@ class Rows:
         """Those rows, each once and in their present order."""
         return self.where(np.isin(np.arange(len(self)), rows))
 
+    def narrowed(self, places: Indices) -> "Rows":
+        """Only those columns. The digests stay those of the whole vectors."""
+        if len(places) == self.width:
+            return self
+        narrow = lambda: (batch.take(places, axis=1) for batch in self.batches())  # noqa: E731
+        return replace(self, width=len(places), batches=narrow)
+
     def sample(self, per_class: int, rng: np.random.Generator) -> "Rows":
         drawn = [rng.permutation(np.flatnonzero(self.labels == y))[:per_class] for y in (0, 1)]
         return self.only(np.concatenate(drawn))
@@ -92,7 +99,12 @@ class Rows:
         return replace(self, batches=partial(_slices, self.vectors()))
 
     def margins(self, model: Model) -> Floats:
-        return np.concatenate([np.empty(0), *map(model.margins, self.batches())])
+        return np.asarray(self.forest_margins(model).max(axis=1))
+
+    def forest_margins(self, model: Model) -> Floats:
+        """A row for each of these rows, and a column for each of the model's forests."""
+        none = np.empty((0, len(model.forests)))
+        return np.concatenate([none, *map(model.forest_margins, self.batches())])
 
     def flags(self, model: Model) -> Flags:
         return model.verdicts(self.margins(model))

@@ -12,7 +12,8 @@ from vendor_kit.common.arrays import Floats, Vectors
 from vendor_kit.features.kernels import kernel
 from vendor_kit.model.trees import Nodes
 
-_BLOCK_ROWS = 16  # rows that walk a tree in step, so that their loads overlap
+_BLOCK_ROWS = 128  # rows that pass each split together, in the processor's vector registers
+_FEWEST_FOR_A_BLOCK = 12
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
@@ -26,53 +27,79 @@ def inner(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
 
 @inner
 def child(nodes: Nodes, node: int, cell: float) -> int:
-    words = nodes.category_words[node]
+    """Where a value goes from a split."""
+    at = np.uintp(node)  # an unsigned index needs no check for wrapping around
+    words = nodes.category_words[at]
     if words == 0:
-        return int(nodes.children[node, int(cell > nodes.value[node])])
+        return int(nodes.children[at, np.uintp(cell > nodes.value[at])])
     left = False
     if -1 < cell < 32 * words:
         category = int(cell)
-        word = nodes.categories[int(nodes.value[node]) + category // 32]
+        word = nodes.categories[int(nodes.value[at]) + category // 32]
         left = (word >> (category % 32)) & 1 == 1
-    return int(nodes.children[node, 0 if left else 1])
+    return int(nodes.children[at, 0 if left else 1])
 
 
 @inner
 def leaf(nodes: Nodes, tree: int, vector: Vectors) -> int:
+    """The node at which a vector leaves a tree."""
     node = int(nodes.roots[tree])
-    while nodes.column[node] >= 0:
-        node = child(nodes, node, vector[nodes.column[node]])
+    while nodes.column[np.uintp(node)] >= 0:
+        node = child(nodes, node, vector[np.uintp(nodes.column[np.uintp(node)])])
     return node
 
 
 @inner
-def _descend(
-    nodes: Nodes, tree: int, vectors: Vectors, start: int, rows: int, at: NDArray[np.int32]
-) -> None:
-    """Take a block of rows to their leaves. A leaf is its own child, so none need wait."""
-    for row in range(rows):
-        at[row] = nodes.roots[tree]
-    moving = True
-    while moving:
-        moving = False
-        for row in range(rows):
-            node = child(nodes, at[row], vectors[start + row, nodes.column[at[row]]])
-            moving |= node != at[row]
-            at[row] = node
+def _split(nodes: Nodes, node: int, cells: Vectors, at: NDArray[np.int32]) -> None:
+    """Move the rows of a block that stand at this split to its children."""
+    here = np.int32(node)
+    if nodes.category_words[node]:
+        for row in range(len(at)):
+            if at[row] == here:
+                at[row] = child(nodes, node, cells[row])
+        return
+    # A float32 is above the threshold exactly if it is above the last float32 that is not.
+    edge = np.float32(nodes.value[node])
+    if edge > nodes.value[node]:
+        edge = np.nextafter(edge, np.float32(-np.inf))
+    left, right = nodes.children[node, 0], nodes.children[node, 1]
+    for row in range(len(at)):
+        onward = right if cells[row] > edge else left
+        at[row] = onward if at[row] == here else at[row]
 
 
 @kernel
 def forest_margins(nodes: Nodes, vectors: Vectors) -> Floats:
     """A row for each vector, a column for each forest."""
-    totals = np.zeros((len(vectors), len(nodes.offsets)))
-    at = np.empty(_BLOCK_ROWS, np.int32)
+    trees, totals = len(nodes.roots), np.zeros((len(nodes.offsets), len(vectors)))
+    if len(vectors) < _FEWEST_FOR_A_BLOCK:
+        for row in range(len(vectors)):
+            for tree in range(trees):
+                totals[nodes.forest[tree], row] += nodes.value[leaf(nodes, tree, vectors[row])]
+        return totals.T + nodes.offsets
+    tested = np.zeros(vectors.shape[1] + 1, np.bool_)  # the last stands for the leaves' -1
+    tested[nodes.column] = True
+    columns = np.flatnonzero(tested[:-1])
+    block, at = (
+        np.zeros((vectors.shape[1], _BLOCK_ROWS), np.float32),
+        np.empty(_BLOCK_ROWS, np.int32),
+    )
     for start in range(0, len(vectors), _BLOCK_ROWS):
         rows = min(_BLOCK_ROWS, len(vectors) - start)
-        for tree in range(len(nodes.roots)):
-            _descend(nodes, tree, vectors, start, rows, at)
+        for column in columns:
             for row in range(rows):
-                totals[start + row, nodes.forest[tree]] += nodes.value[at[row]]
-    return totals + nodes.offsets
+                block[column, row] = vectors[start + row, column]
+        for tree in range(trees):
+            node = int(nodes.roots[tree])
+            at[:] = node
+            # A tree's splits stand before its leaves, and each after its parent.
+            while nodes.column[node] >= 0:
+                _split(nodes, node, block[nodes.column[node]], at)
+                node += 1
+            sums = totals[nodes.forest[tree], start:]
+            for row in range(rows):
+                sums[row] += nodes.value[np.uintp(at[row])]
+    return totals.T + nodes.offsets
 
 
 @kernel

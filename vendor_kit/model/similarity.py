@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vendor_kit.common.arrays import Floats, Indices, Vectors
+from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors
 from vendor_kit.features.kernels import kernel
+from vendor_kit.model.rows import Rows
 
 NEAR_DUPLICATE = 0.05  # squared distance, where two reference rows lie 1 apart on average
 _LEVELS = 32
@@ -100,3 +101,21 @@ def nearest(sketches: Vectors, among: Vectors, count: int = 1) -> tuple[Floats, 
     index = NearestNeighbors(algorithm="brute").fit(among)
     distances, rows = index.kneighbors(sketches, min(count, len(among)))
     return distances**2, rows
+
+
+@dataclass(frozen=True)
+class Groups:
+    """For each row, its cluster of near-duplicates, and whether no training row is one."""
+
+    clusters: Indices
+    novel: Flags
+
+
+def group_rows(rows: Rows, training: Rows, space: Space) -> Groups:
+    """Compare the rows with each other, and with the training rows a batch at a time."""
+    sketches = np.concatenate([space.sketch(batch) for batch in rows.batches()])
+    novel = np.ones(len(rows), bool)
+    for batch in training.batches():
+        if novel.any():
+            novel[novel] = nearest(sketches[novel], space.sketch(batch))[0][:, 0] > NEAR_DUPLICATE
+    return Groups(clusters(sketches), novel)

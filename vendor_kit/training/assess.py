@@ -1,33 +1,45 @@
 """Put a candidate before the gate, and measure how it differs from the base."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from vendor_kit.common.arrays import Flags
+from vendor_kit.common.arrays import Flags, Floats, Indices
 from vendor_kit.gate import checks as gate
 from vendor_kit.gate.assessment import Assessment, LocalErrors, Standing, Suspect
-from vendor_kit.gate.diversity import Diversity
+from vendor_kit.gate.diversity import Diversity, Knowledge
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.model.forests import Model
-from vendor_kit.model.similarity import nearest
 from vendor_kit.training.blame import blame_for_errors
 from vendor_kit.training.candidate import Candidate
-from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.evasions import Campaign, Evasions, end_to_end
 from vendor_kit.training.holes import Holes, probe_holes
 from vendor_kit.training.keyed import keyed_rng
+from vendor_kit.training.local import resembles_malicious
 from vendor_kit.training.material import LocalRows, Material
 
 _BLAMED_SHARE = 0.99
 
 
 def standing(
-    material: Material, model: Model, flags: Flags, kept: Flags, evasions: Sequence[Evasions]
+    material: Material,
+    model: Model,
+    by_forest: Floats,
+    evasions: Sequence[Evasions],
+    campaign: Campaign | None,
+    kept: Flags | None = None,
 ) -> Standing:
-    """`flags` are the model's verdicts on the holdout, of which the `kept` rows count."""
-    labels = material.holdout.labels
+    """`by_forest` are the model's margins on the holdout, of which the `kept` rows count.
+
+    `evasions` come from the `campaign`; without one, evasion is not measured.
+    """
+    labels, flags = material.holdout.labels, model.verdicts(by_forest.max(axis=1))
+    kept = np.ones(len(labels), bool) if kept is None else kept
+    novel = kept & material.groups.novel
+    of_base = (found for found in evasions if found.attacker is Knowledge.BASE)
     return Standing(
         efficacy=Efficacy.of(flags[kept], labels[kept]),
         diversity=Diversity.of(
@@ -35,90 +47,133 @@ def standing(
             (material.base_holdout_flags[kept], flags[kept]),
             labels[kept],
         ),
-        transfer=tuple(found.transfer(model, flags & kept) for found in evasions),
+        transfer=tuple(found.transfer(model, flags & kept) for found in of_base),
+        evasion=end_to_end(model, flags, evasions, campaign) if campaign else (),
+        certified=Rate.of(model.certifies(by_forest)[kept & (labels == 1)]),
+        novel=Efficacy.of(flags[novel], labels[novel]),
     )
 
 
 @dataclass(frozen=True)
-class Trial:
+class Examination:
+    """A candidate, and all the evidence that a site has on it."""
+
     material: Material
     candidate: Candidate
     active: Model
-    trained: LocalRows
-    held_out: LocalRows
+    corrections: LocalRows
+    clusters: Indices  # of the corrections
+    cross_validated: Flags | None  # verdicts on the corrections, by models that never saw them
     recent: LocalRows
     secret: bytes
 
-    def assess(self, evasions: Sequence[Evasions]) -> Assessment:
-        """`evasions` are of the base, with holdout rows as their origins."""
+    def assess(
+        self, attempt: int = 1, evasions: Sequence[Evasions] = (), threads: int = 1
+    ) -> Assessment:
+        """`evasions` are the kit's. `attempt` counts the tries on this evidence."""
         material, model, margins = self.material, self.candidate.model, self.material.recipe.margins
-        kept = ~material.holdout.among(self.trained.rows.digests)
-        labels = material.holdout.labels[kept]
-        flags = material.holdout.flags(model)
-        base = material.base_holdout_flags[kept]
-        active = base if self.active is material.base else material.holdout.flags(self.active)[kept]
-        before, after = self._verdicts(self.recent)
-        held = self.held_out
+        base, holdout, groups = material.base, material.holdout, material.groups
+        kept = ~holdout.among(self.corrections.rows.digests)
+        by_forest = holdout.forest_margins(model)
+        flags = model.verdicts(by_forest.max(axis=1))
+        with_base = gate.Paired(material.base_holdout_flags, flags, holdout.labels, groups.clusters)
+        with_active = with_base
+        if self.active is not base:
+            with_active = replace(with_base, before=holdout.flags(self.active))
+        certified = replace(
+            with_base,
+            before=base.certifies(material.base_holdout),
+            after=model.certifies(by_forest),
+        )
+        before, after = self.active.flags(self.recent.vectors), model.flags(self.recent.vectors)
+        unexplained = after & ~before
+        unexplained[unexplained] = ~resembles_malicious(
+            material, self.corrections, self.recent.vectors[unexplained]
+        )
+        trained, unseen = self._on_corrections()
         errors = [
-            *gate.against_base(base, flags[kept], labels, margins),
-            *gate.against_active("holdout", active, flags[kept], labels, margins),
-            *gate.against_active("local", *self._verdicts(held), held.labels, margins),
-            gate.alert_rate(before, after, self._expected(after & ~before), margins),
+            *gate.against_base(with_base.where(kept), margins, attempt),
+            *gate.not_worse("novel holdout", "base", with_base.where(kept & groups.novel), margins),
+            *gate.not_worse("holdout", "active model", with_active.where(kept), margins),
+            gate.certified_share(certified.where(kept), margins),
         ]
-        holes = probe_holes(material, model, self.trained, keyed_rng(self.secret, "graft check"))
+        local = [
+            gate.new_alerts(unexplained[~before], margins),
+            *gate.corrections_learned(trained, unseen),
+        ]
+        holes = probe_holes(material, model, self.corrections, keyed_rng(self.secret, "holes"))
+        campaign = (
+            Campaign.behind(evasions, holdout, material.control, threads) if evasions else None
+        )
+        of_base = [found for found in evasions if found.attacker is Knowledge.BASE]
+        lost = self.active.flags(self.corrections.vectors) & ~trained.after & (trained.labels == 1)
         return Assessment(
-            gate=gate.Gate.of([*errors, *holes.checks]),
-            base=Efficacy.of(base, labels),
-            candidate=standing(material, model, flags, kept, evasions),
+            gate=gate.Gate.of([*errors, *local, *holes.checks]),
+            attempt=attempt,
+            base=Efficacy.of(with_base.before[kept], holdout.labels[kept]),
+            base_standing=standing(material, base, material.base_holdout, of_base, campaign, kept),
+            active=Efficacy.of(with_active.before[kept], holdout.labels[kept]),
+            candidate=standing(material, model, by_forest, evasions, campaign, kept),
             holdout_rows_left_out=int((~kept).sum()),
-            trained=self._local_errors(self.trained),
-            held_out=self._local_errors(held),
+            trained=_local_errors(trained),
+            held_out=_local_errors(unseen),
             recent_scans=len(self.recent),
             new_alerts=self.recent.where(after & ~before).names,
+            unexplained_alerts=self.recent.where(unexplained).names,
             dropped_alerts=self.recent.where(before & ~after).names,
-            lost_malware=self._lost(self.trained) + self._lost(held),
-            suspects=self._suspects(errors, holes),
-            notes=self.candidate.notes,
+            lost_malware=self.corrections.where(lost).names,
+            suspects=self._suspects(errors, holes, local),
+            notes=self.candidate.notes + self._still_certified(),
         )
 
-    def _verdicts(self, rows: LocalRows) -> tuple[Flags, Flags]:
-        return self.active.flags(rows.vectors), self.candidate.model.flags(rows.vectors)
+    def _on_corrections(self) -> tuple[gate.Paired, gate.Paired]:
+        """The base beside the candidate, and beside the cross-validating models."""
+        vectors, labels = self.corrections.vectors, self.corrections.labels
+        base, candidate = self.material.base.flags(vectors), self.candidate.model.flags(vectors)
+        trained = gate.Paired(base, candidate, labels, self.clusters)
+        if self.cross_validated is None:
+            return trained, trained.where(np.zeros(len(labels), bool))
+        return trained, replace(trained, after=self.cross_validated)
 
-    def _lost(self, rows: LocalRows) -> tuple[str, ...]:
-        before, after = self._verdicts(rows)
-        return rows.where((rows.labels == 1) & before & ~after).names
-
-    def _local_errors(self, rows: LocalRows) -> LocalErrors:
-        base = self.material.base.flags(rows.vectors)
-        candidate = self.candidate.model.flags(rows.vectors)
-        return LocalErrors(
-            base=Efficacy.of(base, rows.labels),
-            candidate=Efficacy.of(candidate, rows.labels),
-            false_positives_fixed=Rate.of(~candidate[base & (rows.labels == 0)]),
-            misses_fixed=Rate.of(candidate[~base & (rows.labels == 1)]),
+    @cached_property
+    def _certified_benign(self) -> Flags:
+        model, corrections = self.candidate.model, self.corrections
+        return model.certifies(model.forest_margins(corrections.vectors)) & (
+            corrections.labels == 0
         )
 
-    def _expected(self, new_alerts: Flags) -> Flags:
-        """New alerts that lie nearer to a malicious correction than to any known benign row."""
-        expected = np.zeros(len(new_alerts), bool)
-        malicious = np.concatenate([self.trained.of_class(1), self.held_out.of_class(1)])
-        if len(malicious) and new_alerts.any():
-            known = np.concatenate([malicious, self.trained.of_class(0), self.material.benign])
-            sketch = self.material.space.sketch
-            _, rows = nearest(sketch(self.recent.vectors[new_alerts]), sketch(known))
-            expected[new_alerts] = rows[:, 0] < len(malicious)
-        return expected
+    def _still_certified(self) -> tuple[str, ...]:
+        count = self._certified_benign.sum()
+        note = (
+            f"The certified forest still flags {count} of the files corrected as benign, because"
+            " malware can be made to look just like them. Their corrections clear those exact"
+            " files, but their look-alikes will alert."
+        )
+        return (note,) if count else ()
 
-    def _suspects(self, errors: Sequence[gate.Check], holes: Holes) -> tuple[Suspect, ...]:
+    def _suspects(
+        self, errors: Sequence[gate.Check], holes: Holes, local: Sequence[gate.Check]
+    ) -> tuple[Suspect, ...]:
         """The fewest corrections that carry most of the blame, worst first."""
-        shares = holes.sharers / max(1, holes.sharers.sum())
+        ignored = any(check.blocks and check.name != gate.NEW_ALERTS for check in local)
+        marked = holes.sharers | self._certified_benign & ignored
+        shares = marked / max(1, marked.sum())
         if any(check.outcome is gate.Outcome.FAILED for check in errors):
-            shares = shares + blame_for_errors(self.material, self.candidate, self.trained)
+            shares = shares + blame_for_errors(self.material, self.candidate, self.corrections)
         shares = shares / (shares.sum() or 1)
         order = np.argsort(-shares, kind="stable")
         before = np.cumsum(shares[order]) - shares[order]
-        named = (before < _BLAMED_SHARE) & (shares[order] > 0) | holes.sharers[order]
+        named = (before < _BLAMED_SHARE) & (shares[order] > 0) | marked[order]
         return tuple(
-            Suspect(sha256=self.trained.names[row], blame=float(shares[row]))
+            Suspect(sha256=self.corrections.names[row], blame=float(shares[row]))
             for row in order[named]
         )
+
+
+def _local_errors(rows: gate.Paired) -> LocalErrors:
+    return LocalErrors(
+        base=Efficacy.of(rows.before, rows.labels),
+        candidate=Efficacy.of(rows.after, rows.labels),
+        false_positives_fixed=Rate.of(~rows.after[rows.before & (rows.labels == 0)]),
+        misses_fixed=Rate.of(rows.after[~rows.before & (rows.labels == 1)]),
+    )

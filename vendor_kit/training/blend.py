@@ -51,8 +51,9 @@ def correction_weight(vendor_rows: int) -> float:
     return max(1, vendor_rows * _CORRECTION_SHARE)
 
 
-def local_weights(clusters: Indices, vendor_rows: int) -> Floats:
+def local_weights(clusters: Indices, vendor_rows: int, part: float = 1) -> Floats:
+    """A weight for each local row, within the caps. Together they get `part` of their share."""
     sizes = np.bincount(clusters)[clusters]
     weights: Floats = np.minimum(1, CLUSTER_CAP / sizes) * correction_weight(vendor_rows)
-    most = vendor_rows * LOCAL_SHARE / (1 - LOCAL_SHARE)
+    most = part * vendor_rows * LOCAL_SHARE / (1 - LOCAL_SHARE)
     return weights * (most / max(most, weights.sum()))

@@ -1,90 +1,101 @@
-"""Train a site's model. The same inputs always give the same model."""
+"""Train a site's model and set its threshold. The same inputs always give the same model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, log_ndtr
 
-from vendor_kit.common.arrays import Floats, Labels
-from vendor_kit.common.progress import Progress, silent
-from vendor_kit.gate.checks import Margins
-from vendor_kit.gate.statistics import CRITICAL_Z, tango_z
-from vendor_kit.model.forests import Model
-from vendor_kit.model.threshold import as_score, quantile_cut
+from vendor_kit.common.arrays import Floats
+from vendor_kit.model.forests import Forest, Model
+from vendor_kit.model.rows import Rows
+from vendor_kit.model.threshold import quantile_cut, shared_cuts, with_cuts
 from vendor_kit.training.blend import blend_rows
 from vendor_kit.training.blend_names import Blend
+from vendor_kit.training.forecast import Forecast
 from vendor_kit.training.keyed import keyed_rng
 from vendor_kit.training.material import LocalRows, Material
-from vendor_kit.training.workshop import Workshop
+from vendor_kit.training.site_forests import Lesson, SiteTrainer
 
-_NEAR = (0.5, 1.5)  # a candidate's false-positive rate, as a multiple of the target
-_STEPS = 41
-_BLUR = 0.3  # raw units
+_RATES = (1.0, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)  # of the target, the preferred one first
+_NEARLY_BEST = 0.99  # of the best chance of passing
+_MOST_OF_BEST = 0.9
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A site's model, with what the calibration rows say of it."""
+
     model: Model
     calibration_margins: Floats
     chance_of_passing: float
     notes: tuple[str, ...] = ()
 
 
-def train_candidate(
-    material: Material,
-    corrections: LocalRows,
-    earlier: Sequence[Model],
-    secret: bytes,
-    blend: Blend,
-    threads: int,
-    progress: Progress = silent,
-) -> Candidate:
-    """`earlier` are the site's own models that an attacker may have learned."""
-    progress("Blending", 0, None)
-    blended = blend_rows(
-        blend, material.training, material.reserve, corrections.labels, keyed_rng(secret, "blend")
-    )
-    workshop = Workshop(material, corrections, secret, threads)
-    model = workshop.hardened_fit(blended.vendor, earlier, progress)
-    return replace(with_site_threshold(material, model), notes=blended.notes)
+@dataclass(frozen=True)
+class Forests:
+    """A model's forests before they have cuts."""
+
+    main: Forest
+    certified: Forest | None = None
+
+    @classmethod
+    def train(cls, trainer: SiteTrainer, lesson: Lesson) -> "Forests":
+        """Both, as far as the lesson's hardening asks for them."""
+        return cls(trainer.main_forest(lesson), trainer.certified_forest(lesson))
+
+    def model(self, columns: tuple[str, ...]) -> Model:
+        """Side by side, still without a threshold."""
+        return Model(columns, tuple(f for f in (self.main, self.certified) if f))
+
+    def at_target(self, material: Material, calibration: Rows) -> Model:
+        """Cut so that together they flag the target share of these benign rows."""
+        recipe, model = material.recipe, self.model(material.recipe.columns)
+        benign = calibration.where(calibration.labels == 0).forest_margins(model)
+        return with_cuts(
+            model, shared_cuts(benign, recipe.target_fpr, recipe.hardening.certified_share)
+        )
 
 
-def with_site_threshold(material: Material, model: Model) -> Candidate:
-    margins = material.calibration.margins(model)
-    cut, chance = candidate_cut(
-        margins,
-        material.base_calibration_margins - material.base.raw_threshold,
-        material.calibration.labels,
-        material.holdout.labels,
-        material.recipe.target_fpr,
-        material.recipe.margins,
-    )
-    return Candidate(replace(model, threshold=as_score(cut)), margins, chance)
+def train_candidate(trainer: SiteTrainer, corrections: LocalRows, blend: Blend) -> Candidate:
+    """A site's model, from the kit's rows and all of these corrections."""
+    material = trainer.material
+    rng = keyed_rng(trainer.secret, "blend")
+    blended = blend_rows(blend, material.training, material.reserve, corrections.labels, rng)
+    forests = Forests.train(trainer, Lesson(blended.vendor, corrections, material.recipe.hardening))
+    candidate = with_site_threshold(material, forests)
+    return replace(candidate, notes=blended.notes + candidate.notes)
 
 
-def candidate_cut(
-    margins: Floats, base: Floats, labels: Labels, holdout: Labels, fpr: float, allowed: Margins
-) -> tuple[float, float]:
-    """The raw cut near the quantile most likely to pass both classes' tests, and that chance.
+def with_site_threshold(material: Material, forests: Forests) -> Candidate:
+    """Cut at the target false-positive rate, or below it if that helps to pass the gate."""
+    share = material.recipe.hardening.certified_share
+    if not forests.certified or material.base.certified_forest:
+        return _cut(material, forests, share)
+    # This base has paid nothing for a certified forest, so the gate's margin must.
+    without = _cut(material, replace(forests, certified=None), 0)
+    for part in (1, 1 / 2, 1 / 4, 1 / 8):
+        candidate = _cut(material, forests, part * share)
+        if candidate.chance_of_passing >= _MOST_OF_BEST * without.chance_of_passing:
+            return candidate
+    note = "This kit's gate leaves no room for a certified forest. Ask the vendor for a new kit."
+    return replace(without, notes=(note,))
 
-    `base` holds the base's margins less its threshold. Of the `holdout`, only the size counts.
-    """
-    highest, lowest = (quantile_cut(margins[labels == 0], fpr * k) for k in _NEAR)
-    cuts = np.linspace(highest, lowest, _STEPS)
-    log_chance = np.zeros(len(cuts))
-    for _, label, margin in allowed.by_class():
-        wrong_way = 1 - 2 * label
-        before = wrong_way * base[labels == label]
-        after = wrong_way * (margins[labels == label] - cuts[:, None])
-        differing = ((after > 0) != (before > 0)).sum(axis=1)
-        # Rows near a cut count in part, or the best cut would be the luckiest.
-        rise = (expit(after / _BLUR) - expit(before / _BLUR)).sum(axis=1)
-        differing = np.maximum(differing, np.abs(rise))
-        size = (holdout == label).sum()
-        scale = size / len(before)
-        z = tango_z(scale * (differing + rise) / 2, scale * (differing - rise) / 2, size, margin)
-        # The holdout's z is noisy by 1, and this forecast of it by the root of the scale.
-        log_chance += log_ndtr((-CRITICAL_Z - z) / np.sqrt(1 + scale))
-    best = int(log_chance.argmax())
-    return float(cuts[best]), float(np.exp(log_chance[best]))
+
+def _cut(material: Material, forests: Forests, share: float) -> Candidate:
+    model = forests.model(material.recipe.columns)
+    margins = material.calibration.forest_margins(model)
+    base = material.base_calibration_margins - material.base.raw_threshold
+    cuts, chance = site_cuts(Forecast(material, base), margins, share)
+    model = with_cuts(model, cuts)
+    return Candidate(model, (margins - cuts).max(axis=1) + model.raw_threshold, chance)
+
+
+def site_cuts(forecast: Forecast, margins: Floats, share: float) -> tuple[Floats, float]:
+    """Each forest's cut, from its `margins` on the calibration rows, and the chance of passing."""
+    material = forecast.material
+    benign, target = margins[material.calibration.labels == 0], material.recipe.target_fpr
+    at_target = shared_cuts(benign, target, share)
+    excess = (benign - at_target).max(axis=1)
+    options = [at_target + max(0, quantile_cut(excess, target * r)) * (r < 1) for r in _RATES]
+    chances = np.array([forecast.chance((margins - cuts).max(axis=1)) for cuts in options])
+    best = int(np.argmax(chances >= _NEARLY_BEST * chances.max()))
+    return options[best], float(chances[best])

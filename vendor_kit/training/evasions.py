@@ -1,4 +1,4 @@
-"""Evasions found against one model, and how many still work against another."""
+"""Attacks on some models, and how much malware they get past another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,44 +7,123 @@ import numpy as np
 
 from vendor_kit.attacks.attacker import Attack, Attacker
 from vendor_kit.common.arrays import Flags, Indices, Vectors
-from vendor_kit.gate.diversity import Transfer
+from vendor_kit.gate.diversity import Evasion, Knowledge, Transfer, attack_label
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.model.forests import Model
+from vendor_kit.model.guarantee import Control
+from vendor_kit.model.rows import Rows
 
-DEPTHS = (0.0, 2.0)  # barely past the threshold, and well past it
+DEPTHS = (0.0, 2.0, 8.0)  # raw units past a source's threshold that an attack aims for
+OWN_SITES = 4
+EVERY_ATTACK = "every attack in turn"
+ATTACKED_ROWS = 400
+_DONORS = 2000
 
 
 @dataclass(frozen=True)
 class Evasions:
+    """One attack's variant of each malware row, whether or not it reached its depth."""
+
+    attacker: Knowledge
     attack: Attack
     depth: float
-    attempts: int  # malware rows that a source detects
     origins: Indices  # the row of malware behind each variant
     variants: Vectors
+    detected: Flags  # a source flags the row as it is
+    succeeded: Flags  # and none flags the variant
 
-    def transfer(self, target: Model, detected: Flags) -> Transfer:
-        """`detected` holds the target's verdicts on the unaltered malware."""
+    def gets_in(self, target: Model, flags: Flags) -> Flags:
+        """`flags` are the target's verdicts on all the unaltered rows that `origins` count."""
+        return np.asarray(~flags[self.origins] | ~target.flags(self.variants))
+
+    def transfer(self, target: Model, flags: Flags) -> Transfer:
+        """How many of the evasions that worked also pass a target that flags the original."""
         return Transfer(
             attack=self.attack,
             depth=self.depth,
-            succeeded=Rate.counted(len(self.origins), self.attempts),
-            transferred=Rate.of(~target.flags(self.variants[detected[self.origins]])),
+            succeeded=Rate.of(self.succeeded[self.detected]),
+            transferred=Rate.of(~target.flags(self.variants[self.succeeded & flags[self.origins]])),
         )
 
 
-def find_evasions(
-    attacker: Attacker,
-    sources: Sequence[Model],
-    malware: Vectors,
-    rng: np.random.Generator,
-    attacks: Sequence[Attack] = tuple(Attack),
-) -> list[Evasions]:
-    """Run each attack to each depth against all the sources at once."""
-    rows = np.flatnonzero(np.any([source.flags(malware) for source in sources], axis=0))
-    found = []
-    for attack in attacks:
-        for depth in DEPTHS:
-            depths = np.full(len(rows), depth)
-            variants, reached = attacker.evade(sources, attack, malware[rows], depths, rng)
-            found.append(Evasions(attack, depth, len(rows), rows[reached], variants[reached]))
-    return found
+@dataclass(frozen=True)
+class Campaign:
+    """Malware to alter and benign files to borrow from, out of rows that no model trains on."""
+
+    attacker: Attacker
+    origins: Indices
+    malware: Vectors
+
+    @classmethod
+    def on(
+        cls, rows: Rows, control: Control, count: int = ATTACKED_ROWS, threads: int = 1
+    ) -> "Campaign":
+        """The same rows always give the same campaign."""
+        rng = np.random.default_rng(0)
+        origins = np.sort(rng.permutation(np.flatnonzero(rows.labels == 1))[:count])
+        donors = rng.permutation(np.flatnonzero(rows.labels == 0))[:_DONORS]
+        sample = rows.only(np.concatenate([origins, donors]))
+        vectors, malicious = sample.vectors(), sample.labels == 1
+        attacker = Attacker(control, vectors[~malicious], threads=threads)
+        return cls(attacker, origins, vectors[malicious])
+
+    @classmethod
+    def behind(
+        cls, evasions: Sequence[Evasions], rows: Rows, control: Control, threads: int = 1
+    ) -> "Campaign":
+        """The campaign on these rows that found these evasions."""
+        return cls.on(rows, control, len(evasions[0].origins), threads)
+
+    def against(
+        self,
+        sources: Sequence[Model],
+        attacker: Knowledge,
+        depths: Sequence[float] = DEPTHS,
+        attacks: Sequence[Attack] = tuple(Attack),
+    ) -> list[Evasions]:
+        """Run each attack to each depth, against all the sources at once."""
+
+        def caught(vectors: Vectors) -> Flags:
+            return np.asarray(np.any([source.flags(vectors) for source in sources], axis=0))
+
+        rng, detected, found = np.random.default_rng(0), caught(self.malware), []
+        for attack in attacks:
+            for depth in depths:
+                aims = np.full(len(self.malware), depth)
+                variants = self.attacker.evade(sources, attack, self.malware, aims, rng)
+                succeeded = detected & ~caught(variants)
+                found.append(
+                    Evasions(attacker, attack, depth, self.origins, variants, detected, succeeded)
+                )
+        return found
+
+    def stolen(self, target: Model) -> Flags:
+        """Which rows get in when the attacker has the target, and so can try every attack."""
+        by_forest, rng = target.forest_margins(self.malware), np.random.default_rng(0)
+        passed, certified = ~target.verdicts(by_forest.max(axis=1)), target.certifies(by_forest)
+        for attack in (Attack.GREEDY, Attack.CLIMB, Attack.GRAFT, Attack.RETRIES):
+            rows = np.flatnonzero(~passed & ~certified)
+            aims = np.zeros(len(rows))
+            variants = self.attacker.evade([target], attack, self.malware[rows], aims, rng)
+            passed[rows] = ~target.flags(variants)
+        return np.asarray(passed)
+
+
+def end_to_end(
+    target: Model, flags: Flags, evasions: Sequence[Evasions], campaign: Campaign
+) -> tuple[Evasion, ...]:
+    """For each attacker behind these evasions and for a thief, the worst attack on the target.
+
+    `flags` are its verdicts on the rows that the campaign was drawn from.
+    """
+    worst, stolen = [], campaign.stolen(target)
+    for attacker in Knowledge:
+        tried = [(e.gets_in(target, flags), e) for e in evasions if e.attacker is attacker]
+        if tried:
+            passed, found = max(tried, key=lambda pair: pair[0].sum())
+            label = attack_label(found.attack, found.depth)
+            worst.append(Evasion(attacker=attacker, evaded=Rate.of(passed), attack=label))
+        for passed, _ in tried:
+            stolen |= passed  # a thief has the kit too
+    thief = Evasion(attacker=Knowledge.STOLEN, evaded=Rate.of(stolen), attack=EVERY_ATTACK)
+    return (*worst, thief)

@@ -1,6 +1,6 @@
 """The one place that trains with LightGBM."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,12 @@ import numpy as np
 from vendor_kit.common.arrays import Flags, Floats, Vectors
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.model.forests import Forest, Model
+from vendor_kit.model.rewriting import widened
 from vendor_kit.model.rows import Rows, batch_rows
-from vendor_kit.model.trees import Booster
 from vendor_kit.training.settings import Learner, Recipe
 
-# Rows that a model is sure of have next to no curvature, so its first corrections would be huge.
-_ON_TOP = {"lambda_l2": 1.0}
-# It is also too sure of rows that it was trained on, and they would not resist any change.
-_TRUST_IN_START = 0.5
 _CELLS_FOR_THREADS = 1 << 24  # below this, waking threads costs more than they save
+_CELLS_HELD = 1 << 26  # past this, rows are read again rather than kept
 _BINNED_CELLS = 1 << 23
 _FEWEST_BINNED_ROWS = 3000
 
@@ -63,59 +60,87 @@ def parameters(learner: Learner, threads: int, seed: int) -> dict[str, Any]:
     }
 
 
-def binning_sample(rows: Rows, rng: np.random.Generator, local: int = 0) -> Vectors:
-    """Rows to set each column's bins by. Some of the first `local` rows are always among them.
+@dataclass(frozen=True)
+class Part:
+    """Rows to learn from. `targets` are chances of being malicious; the labels, if None."""
+
+    rows: Rows
+    weights: Floats | float = 1.0
+    targets: Floats | None = None
+    local: bool = False  # few rows, whose values still need bins of their own
+
+
+def _binning_sample(rows: Rows, local: Flags, rng: np.random.Generator) -> Vectors:
+    """Rows to set each column's bins by. Some `local` rows are always among them.
 
     It must be close to uniform: LightGBM sizes its buffers by this sample's share of zeros, and
     crashes on rows that are a tenth denser.
     """
     size = max(_FEWEST_BINNED_ROWS, _BINNED_CELLS // rows.width)
-    drawn = rng.permutation(len(rows))[:size], rng.permutation(local)[: size // 20]
+    drawn = rng.permutation(len(rows))[:size], rng.permutation(np.flatnonzero(local))[: size // 20]
     return rows.only(np.concatenate(drawn)).vectors()
 
 
 @dataclass(frozen=True)
 class Trainer:
+    """Fits one forest at a time, with the recipe's learner."""
+
     recipe: Recipe
     threads: int
     rng: np.random.Generator
-    columns: Flags | None = None  # that may be used; all, if None
+    progress: Progress = silent
 
     def fit(
         self,
-        rows: Rows,
+        parts: Sequence[Part],
         trees: int,
         *,
-        weights: Floats | None = None,
-        local: int = 0,
-        start: Model | None = None,
-        levers: Mapping[str, Any] = {},
-        progress: Progress = silent,
-    ) -> Model:
-        """Boosting goes on from `start`, a model of one forest, if there is one."""
+        start: Forest | None = None,
+        columns: Flags | None = None,
+        settings: Mapping[str, Any] = {},
+    ) -> Forest:
+        """`start` and the new trees, which use only `columns`.
+
+        `settings` are LightGBM's; an array among them has a value for each of the recipe's columns.
+        """
+        width = len(self.recipe.columns)
+        places = np.arange(width) if columns is None else np.flatnonzero(columns)
+        rows = Rows.joined([part.rows for part in parts])
+        begun = rows.margins(Model(self.recipe.columns, (start,))) if start else None
+        rows = rows.narrowed(places)
+        if len(rows) * rows.width <= _CELLS_HELD:
+            rows = rows.in_memory()
+
+        def for_each_row(values: Sequence[Any]) -> Any:
+            pairs = zip(values, parts, strict=True)
+            return np.concatenate([np.broadcast_to(v, len(part.rows)) for v, part in pairs])
+
         threads = self.threads if len(rows) * rows.width > _CELLS_FOR_THREADS else 1
-        settings = parameters(self.recipe.learner, threads, int(self.rng.integers(2**31)))
-        sample = binning_sample(rows, self.rng, local)
-        if self.columns is not None:
-            sample[:, ~self.columns] = 0  # LightGBM drops a column that looks constant
+        chosen = parameters(self.recipe.learner, threads, int(self.rng.integers(2**31)))
+        chosen["objective"] = "cross_entropy"  # as "binary", but a target may lie between 0 and 1
+        if start:
+            # Rows that `start` is sure of have next to no curvature, so a first step would be huge.
+            chosen["lambda_l2"] = max(1, chosen["lambda_l2"])
+        for key, value in settings.items():
+            chosen[key] = value[places].tolist() if isinstance(value, np.ndarray) else value
+        ordered = np.array(chosen.get("monotone_constraints", 0), bool)
+        categorical = np.isin(places, self.recipe.categorical_places) & ~ordered
         bins = lightgbm.Dataset(
-            sample,
-            params=settings,
-            categorical_feature=self.recipe.categorical_places,
+            _binning_sample(rows, for_each_row([part.local for part in parts]), self.rng),
+            params=chosen,
+            categorical_feature=np.flatnonzero(categorical).tolist(),
         )
         dataset = lightgbm.Dataset(
             _Stream(rows),
-            rows.labels,
+            for_each_row([p.rows.labels if p.targets is None else p.targets for p in parts]),
             reference=bins.construct(),
-            weight=weights,
-            init_score=_TRUST_IN_START * rows.margins(start) if start else None,
-            params=settings,
+            weight=for_each_row([part.weights for part in parts]),
+            init_score=begun,
+            params=chosen,
         )
-        settings = {**settings, **(_ON_TOP if start else {}), **levers}
-        booster = lightgbm.Booster(settings, dataset.construct())
+        booster = lightgbm.Booster(chosen, dataset.construct())
         for tree in range(trees):
             booster.update()
-            progress("Training", tree + 1, trees)
-        before = start.forests[0].boosters if start else ()
-        forest = Forest((*before, Booster.parse(booster.model_to_string())))
-        return Model(self.recipe.columns, (forest,))
+            self.progress("Training", tree + 1, trees)
+        new = widened(booster.model_to_string(), places, width)
+        return Forest((*start.boosters, new), start.offset) if start else Forest((new,))

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from vendor_kit.attacks.attacker import Attack, Attacker
-from vendor_kit.attacks.control import Control
 from vendor_kit.attacks.patterns import random_cells, shared_patterns
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.model.forests import Model
+from vendor_kit.model.guarantee import Control
 
-# Each attack's share of the evasions, and its tries. The greedy attack is kept out, so that its
-# transfer shows what an unforeseen attack would get.
-_MIX = {Attack.CLIMB: (0.4, 300), Attack.RETRIES: (0.3, 100), Attack.GRAFT: (0.3, 100)}
+# Each attack's share of the evasions, and its patience. The greedy attack is kept out, so that it
+# shows what an unforeseen attack would get.
+_MIX = {Attack.CLIMB: (0.4, 30), Attack.RETRIES: (0.3, 1), Attack.GRAFT: (0.3, 1)}
+_DEEPEST = 10.0  # raw units past a source's threshold
 _GRAFTS_PER_CORRECTION = 8
 _GRAFTS_PER_PATTERN = 20
 _GRAFT_ROWS = (200, 1500)
@@ -22,7 +23,6 @@ _GRAFT_ROWS = (200, 1500)
 class Hardener:
     """Works from samples of the vendor's training rows."""
 
-    depth: float
     control: Control
     benign: Vectors
     malware: Vectors
@@ -32,13 +32,14 @@ class Hardener:
         return self.malware[np.resize(rng.permutation(len(self.malware)), count)]
 
     def evasions(self, source: Model, count: int, rng: np.random.Generator) -> Vectors:
+        """Malware altered to pass the source, at every depth that an attacker might choose."""
         found = []
-        for attack, (share, tries) in _MIX.items():
+        for attack, (share, patience) in _MIX.items():
             hosts = self._hosts(int(share * count), rng)
-            depths = rng.uniform(0, self.depth, len(hosts))
-            attacker = Attacker(self.control, self.benign, tries, self.threads)
-            variants, _ = attacker.evade([source], attack, hosts, depths, rng)
-            found.append(variants[~source.flags(variants)])
+            depths = rng.uniform(0, _DEEPEST, len(hosts))
+            attacker = Attacker(self.control, self.benign, patience, self.threads)
+            variants = attacker.evade([source], attack, hosts, depths, rng)
+            found.append(variants[(variants != hosts).any(axis=1)])
         return np.concatenate(found)
 
     def grafts(self, corrected: Vectors, rng: np.random.Generator) -> Vectors:

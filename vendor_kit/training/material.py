@@ -5,14 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from vendor_kit.attacks.control import Control
 from vendor_kit.common.arrays import Flags, Floats, Labels, Vectors
+from vendor_kit.gate.statistics import mean_cluster_size
 from vendor_kit.model.forests import Model
+from vendor_kit.model.guarantee import Control
 from vendor_kit.model.rows import Rows
-from vendor_kit.model.similarity import Space
+from vendor_kit.model.similarity import Groups, Space, clusters, group_rows, nearest
 from vendor_kit.training.settings import Recipe
 
 _REFERENCE_PER_CLASS = 1000
+_WITHIN_FAMILY = 0.9
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,16 @@ class Material:
     reserve: Rows
     calibration: Rows
     holdout: Rows
+    known_groups: Groups | None = None  # of the holdout, where `build` has worked them out
 
     def with_recipe(self, **changes: object) -> "Material":
+        """The same rows and base, with these fields of the recipe changed."""
         return replace(self, recipe=self.recipe.model_copy(update=changes))
 
-    @property
-    def start(self) -> Model | None:
-        """What a site's boosting goes on from."""
-        return self.base if self.recipe.on_top_of_base else None
+    @cached_property
+    def groups(self) -> Groups:
+        """Which holdout rows are near-duplicates of each other, and which of no training row."""
+        return self.known_groups or group_rows(self.holdout, self.training, self.space)
 
     @cached_property
     def control(self) -> Control:
@@ -52,12 +56,43 @@ class Material:
         return Space.of(self.reference.vectors())
 
     @cached_property
+    def base_calibration(self) -> Floats:
+        """The margin of each of the base's forests, for each calibration row."""
+        return self.calibration.forest_margins(self.base)
+
+    @property
     def base_calibration_margins(self) -> Floats:
-        return self.calibration.margins(self.base)
+        return np.asarray(self.base_calibration.max(axis=1))
+
+    @cached_property
+    def base_holdout(self) -> Floats:
+        """The same for the holdout."""
+        return self.holdout.forest_margins(self.base)
 
     @cached_property
     def base_holdout_flags(self) -> Flags:
-        return self.holdout.flags(self.base)
+        return self.base.verdicts(self.base_holdout.max(axis=1))
+
+    def evidence(self, label: int) -> tuple[float, float]:
+        """How many independent rows of this class the holdout and the calibration set are worth."""
+        size = self._design_effects[label]
+        counts = ((rows.labels == label).sum() / size for rows in (self.holdout, self.calibration))
+        return float(next(counts)), float(next(counts))
+
+    @cached_property
+    def _design_effects(self) -> list[float]:
+        """As the gate will find them, judged by how the base's calibration errors cluster."""
+        labels = self.calibration.labels
+        wrong = self.base.verdicts(self.base_calibration_margins) != labels
+        sketches = self.space.sketch(self.calibration.where(wrong).vectors())
+        groups = (clusters(sketches[labels[wrong] == label]) for label in (0, 1))
+        return [mean_cluster_size(group) for group in groups]
+
+    @cached_property
+    def family_radius(self) -> float:
+        """Nine in ten of the kit's malware rows lie this near to another, in squared distance."""
+        malware = self.space.sketch(self.reference.where(self.reference.labels == 1).vectors())
+        return float(np.quantile(nearest(malware, malware, 2)[0][:, -1], _WITHIN_FAMILY))
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from vendor_kit.common.arrays import Flags
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.gate.assessment import Assessment
 from vendor_kit.model.forests import Model
 from vendor_kit.model.similarity import clusters
-from vendor_kit.training.assess import Trial
+from vendor_kit.training.assess import Examination
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.candidate import Candidate, train_candidate
+from vendor_kit.training.cross_validation import cross_validate
 from vendor_kit.training.evasions import Evasions
-from vendor_kit.training.hold_out import held_out
+from vendor_kit.training.local import restraining_scans
 from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.site_forests import SiteTrainer
 
 
 @dataclass(frozen=True)
@@ -24,17 +23,25 @@ class SiteState:
 
     secret: bytes
     corrections: LocalRows | None = None
-    met_by_active: frozenset[str] = frozenset()  # names of corrections it was trained or tested on
     recent: LocalRows | None = None  # distinct unlabelled scans
     active: Model | None = None  # the base, if None
-    earlier: Sequence[Model] = ()  # the site's own models to harden against
+    refused: frozenset[str] = frozenset()  # digests of models refused on the same evidence
 
 
 @dataclass(frozen=True)
 class Retrained:
+    """A candidate, the unlabelled scans that restrained it, and the gate's findings."""
+
     candidate: Candidate
-    held_out: Flags  # of the corrections
+    restraining: LocalRows
     assessment: Assessment
+
+
+def first_day_model(material: Material, secret: bytes, threads: int = 1) -> Model:
+    """What anyone who has the kit can train."""
+    none = LocalRows.none(material.training.width)
+    trainer = SiteTrainer(material, secret, material.base, none, threads)
+    return train_candidate(trainer, none, Blend.UNBALANCED_ADDITION).model
 
 
 def retrain(
@@ -46,23 +53,19 @@ def retrain(
     threads: int = 1,
     progress: Progress = silent,
 ) -> Retrained:
-    none = LocalRows.none(len(material.recipe.columns))
-    corrections = site.corrections or none
-    new = np.array([name not in site.met_by_active for name in corrections.names], bool)
+    """Train a candidate and put it before the gate. With `evasions`, measure those on it too."""
+    none = LocalRows.none(material.training.width)
+    corrections, recent = site.corrections or none, site.recent or none
+    active = site.active or material.base
+    restraining = restraining_scans(material, active, corrections, recent)
+    trainer = SiteTrainer(material, site.secret, active, restraining, threads, progress)
+    candidate = train_candidate(trainer, corrections, blend)
     groups = clusters(material.space.sketch(corrections.vectors))
-    held = held_out(corrections, groups, new, site.secret)
-    trained = corrections.where(~held)
-    candidate = train_candidate(
-        material, trained, site.earlier, site.secret, blend, threads, progress
-    )
+    unseen = cross_validate(trainer, corrections, groups)
     progress("Checking the gate", 0, None)
-    trial = Trial(
-        material,
-        candidate,
-        site.active or material.base,
-        trained,
-        corrections.where(held),
-        site.recent or none,
-        site.secret,
+    examination = Examination(
+        material, candidate, active, corrections, groups, unseen, recent, site.secret
     )
-    return Retrained(candidate, held, trial.assess(evasions))
+    # The same model again is no new try.
+    attempt = 1 + len(site.refused - {candidate.model.digest}) if site.refused else 1
+    return Retrained(candidate, restraining, examination.assess(attempt, evasions, threads))

@@ -2,14 +2,14 @@
 
 from pydantic import Field
 
-from vendor_kit.attacks.control import ControlRules
 from vendor_kit.common.records import Record
 from vendor_kit.gate.checks import Margins
-
-MOST_EARLIER_MODELS = 2  # that a site hardens against
+from vendor_kit.model.guarantee import ControlRules
 
 
 class Learner(Record):
+    """LightGBM's settings for the main forest."""
+
     trees: int = Field(200, ge=1, le=10_000)
     leaves: int = Field(63, ge=2, le=4096)
     rate: float = Field(0.1, gt=0, le=1)
@@ -21,42 +21,45 @@ class Learner(Record):
 
 
 class Hardening(Record):
-    # Tried against the base, and as many again against the site's own models if there is a lock.
-    evasions: int = Field(1500, ge=0, le=100_000)
-    depth: float = Field(4.0, ge=0, le=100)  # raw units past a source's threshold, at most
-    base_weight: float = Field(0.005, gt=0, le=100)  # of an evasion, in the main forest
-    lock: float = Field(0.5, ge=0, lt=1)  # its share of the false positives; 0 for no lock
-    lock_weight: float = Field(10.0, gt=0, le=100)  # of an evasion of the site's own models
-    monotone_lock: bool = False  # no column that can only grow may lower its score
+    """How a site's model resists evasion. `build` searches for these."""
+
+    certified_share: float = Field(0.4, ge=0, lt=1)  # of the false positives; 0 for no such forest
+    evasions: int = Field(3000, ge=0, le=100_000)  # simulated, for the main forest to learn
+    base_weight: float = Field(0.005, ge=0, le=100)  # of each, beside a vendor's row
+    base_share: float = Field(0.0, ge=0, le=1)  # of the base's score, that a site's trees add to
     gain_penalty: float = Field(0.0, ge=0, lt=1)  # the most that a column's gain is marked down
-    column_share: float = Field(1.0, gt=0, le=1)  # of the learner's own share
+    column_share: float = Field(0.5, gt=0, le=1)  # of the learner's own share
+    row_share: float = Field(0.7, gt=0, le=1)  # that each tree learns from
 
-    @classmethod
-    def off(cls) -> "Hardening":
-        """No simulated evasions and no keyed levers."""
-        return cls(evasions=0, lock=0)
+    def without_evasions(self) -> "Hardening":
+        """The same, with no simulated evasions to learn."""
+        return self.model_copy(update={"evasions": 0})
 
 
-class Affordability(Record):
-    """One step that `build` tried, as a mean over simulated sites."""
+class TriedHardening(Record):
+    """One setting that `build` tried, as a mean over simulated sites, on calibration rows."""
 
     step: str
-    hardening: Hardening
+    hardening: dict[str, bool | int | float]  # its keys differ between releases
     chance_of_passing: float
-    extra_missed: float  # beyond the base, with both at the target false-positive rate
+    extra_missed: float  # beyond one plain forest, with both at the target false-positive rate
     kept: bool
+    evasion: float | None = None  # the mean of the base's attacker's and a model thief's
 
 
 class Recipe(Record):
+    """All that a site needs to know, beside the rows and the base, to train and judge a model."""
+
     columns: tuple[str, ...]
     categorical: tuple[str, ...]
     control: ControlRules
     learner: Learner
     hardening: Hardening
-    on_top_of_base: bool
+    on_top_of_base: bool  # the base has learned from rows that the kit lacks
     target_fpr: float = Field(gt=0, lt=1)
     margins: Margins
 
     @property
     def categorical_places(self) -> list[int]:
+        """The numbers of the categorical columns."""
         return [self.columns.index(name) for name in self.categorical]

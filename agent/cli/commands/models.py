@@ -13,6 +13,7 @@ from vendor_kit.training.blend_names import Blend
 app = typer.Typer()
 Number = Annotated[int, typer.Argument(metavar="N", min=0, help="A model's number.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
+Details = Annotated[bool, typer.Option("--details", help="Also give the statistics.")]
 
 
 @app.command()
@@ -28,6 +29,7 @@ def retrain(
     without_author: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Leave out this author's corrections.")
     ] = None,
+    details: Details = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -42,7 +44,7 @@ def retrain(
             without_authors=without_author or (),
             progress=progress,
         )
-    print_json(report.as_json()) if as_json else print_model(report)
+    print_json(report.as_json()) if as_json else print_model(report, details)
     raise typer.Exit(0 if report.passed else 1)
 
 
@@ -50,6 +52,7 @@ def retrain(
 def show(
     number: Number,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
+    details: Details = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -65,7 +68,7 @@ def show(
 
         check_output(html, [site.home])
         write_atomically(html, model_page(report), private=True)
-    print_json(report.as_json()) if as_json else print_model(report)
+    print_json(report.as_json()) if as_json else print_model(report, details)
 
 
 @app.command("models")

@@ -34,6 +34,8 @@ def init(
 @app.command()
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show the kit, the active model, the corrections, drift, and what waits for you."""
+    from agent.reports.model_list import SHARED_BASE
+
     with Site.open(site_home(home)) as site:
         now = site.status()
     if as_json:
@@ -56,6 +58,9 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     if now.hosts:
         say(f"Database     {now.database}")
         print_hosts(now.hosts)
+    if now.runs_base:
+        make = "" if now.awaiting_approval else " The daemon or `insitu retrain` prepares its own."
+        say(SHARED_BASE + make)
     if now.drift_alarm:
         say("Traffic has drifted. `insitu drift` says how; `insitu review` lists files to label.")
     if now.retracted_corrections:

@@ -22,6 +22,7 @@ class ScheduleFacts:
     last_ended_at: float  # of the last retrain that finished or failed
     last_started_at: float
     paused: bool
+    first_day: bool  # the kit has no candidate yet
     awaiting_approval: int
 
 
@@ -34,6 +35,8 @@ def reason(
     facts: ScheduleFacts, settings: ScheduleSettings, drifting: bool, now: float
 ) -> str | None:
     """The trigger that holds now, cron apart."""
+    if facts.first_day and settings.first_day:
+        return "first day"
     if now < facts.last_ended_at + settings.rest_hours * 3600:
         return None
     if 0 < settings.after_corrections <= facts.new_corrections:
@@ -62,5 +65,6 @@ def read_facts(connection: Connection) -> ScheduleFacts:
         last_ended_at=retrains.last_ended_at(connection),
         last_started_at=last_retrain.started_at if last_retrain else 0,
         paused=model_list.failures_in_a_row(connection) >= model_list.FAILURES_THAT_PAUSE,
+        first_day=latest.is_base,
         awaiting_approval=states.count("awaiting approval"),
     )

@@ -17,7 +17,7 @@ from vendor_kit.audit.fleet.results import (
 from vendor_kit.audit.fleet.roster import Sites
 from vendor_kit.audit.fleet.together import compare
 from vendor_kit.audit.report import OnHoldout
-from vendor_kit.evaluation.sharing import MOST_FROM_BASE, Sharing, worst_transfer
+from vendor_kit.evaluation.sharing import Sharing, worst_transfer
 from vendor_kit.gate.assessment import Standing
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.kit_file import Kit
@@ -26,12 +26,13 @@ from vendor_kit.kit.manifest import Manifest
 
 def limits_of(manifest: Manifest, alike: float, stale_days: int) -> Limits:
     base, margins = manifest.findings and manifest.findings.holdout, manifest.recipe.margins
+    site = manifest.findings and manifest.findings.site
     return Limits(
         missed=(base.missed.rate or 0) + margins.missed if base else None,
         false_positives=(base.false_positives.rate or 0) + margins.false_positives
         if base
         else None,
-        transfer=MOST_FROM_BASE,
+        gets_in=(site.evasion[0].evaded.rate or 0) + margins.certified if site else None,
         alike=alike,
         stale_days=stale_days,
     )
@@ -65,6 +66,7 @@ def assess_fleet(
         kit_version=kit.manifest.version,
         limits=limits,
         base=measured.holdout if measured else None,
+        base_figures=_control(measured.base) if measured and measured.base else None,
         seed_only=_control(measured.seed_only) if measured else None,
         sites=_gravest_first(sites),
         together=together,
@@ -83,6 +85,9 @@ def _gravest_first(sites: Iterable[AuditedSite]) -> tuple[AuditedSite, ...]:
 def _control(standing: Standing) -> Figures:
     return Figures(
         efficacy=standing.efficacy,
+        gets_in={each.attacker: each.evaded for each in standing.evasion},
+        certified=standing.certified,
+        novel_missed=standing.novel.missed if standing.novel else None,
         shared_with_base=Sharing.of([standing.diversity]),
         transfer=worst_transfer(each.transferred for each in standing.transfer),
     )
@@ -93,6 +98,9 @@ def _figures(told: OnHoldout) -> Figures:
         efficacy=Efficacy(
             missed=told.missed.as_rate(), false_positives=told.false_positives.as_rate()
         ),
+        gets_in={each.attacker: each.malware.as_rate() for each in told.gets_in},
+        certified=told.certified.as_rate() if told.certified else None,
+        novel_missed=told.novel_missed.as_rate() if told.novel_missed else None,
         shared_with_base=told.shared_with_base,
         transfer=worst_transfer(each.still_pass.as_rate() for each in told.evasions_of_base),
     )

@@ -37,13 +37,13 @@ def weaknesses(report: SiteReport, figures: Figures, limits: Limits) -> Iterator
             reason = f"It {what.format(found.rate)}; the limit is {most:.1%}."
             yield Finding(concern=Concern.WEAK, reason=reason, remedy=_RETRAIN)
     # The worst of several attacks errs upwards, so the whole interval must be past the limit.
-    passing = figures.transfer
-    if passing and passing.low > limits.transfer and not _runs_the_base(report):
+    passing, most = figures.with_base, limits.gets_in
+    if passing and most is not None and passing.low > most and not _runs_the_base(report):
         yield Finding(
             concern=Concern.WEAK,
-            reason=f"{passing.rate:.0%} of the base's evasions pass it under the worst attack;"
-            f" the goal is {limits.transfer:.0%}.",
-            remedy=f"{_REKEY} If most sites show this, the kit needs more hardening.",
+            reason=f"An attacker who has the base gets {passing.rate:.0%} of malware past it;"
+            f" the limit is {most:.0%}.",
+            remedy=_REKEY,
         )
 
 

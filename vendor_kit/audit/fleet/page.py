@@ -17,7 +17,7 @@ from vendor_kit.evaluation.plots import Series, as_percent, heat_map, interval_b
 from vendor_kit.gate.statistics import Rate
 
 _MOST_BARS = 30
-_TITLES = "Malware missed", "Benign files flagged", "Evasions of the base that pass"
+_TITLES = "Malware missed", "Benign files flagged", "Malware let in by an attack on the base"
 
 
 def audit_page(audit: FleetAudit) -> bytes:
@@ -46,13 +46,13 @@ def audit_page(audit: FleetAudit) -> bytes:
 
 def _against_base(audit: FleetAudit, measured: dict[str, Figures], figure: Figure) -> None:
     assert audit.base
-    limits = audit.limits
+    limits, evaded = audit.limits, audit.base_figures.with_base if audit.base_figures else None
     panels = zip(
         figure.subplots(1, 3, sharey=True),
         _TITLES,
         zip(*map(_rates, measured.values()), strict=True),
-        (audit.base.missed.rate, audit.base.false_positives.rate, 1),
-        (limits.missed, limits.false_positives, limits.transfer),
+        (audit.base.missed.rate, audit.base.false_positives.rate, evaded.rate if evaded else None),
+        (limits.missed, limits.false_positives, limits.gets_in),
         strict=True,
     )
     for axes, title, rates, base, limit in panels:
@@ -60,15 +60,16 @@ def _against_base(audit: FleetAudit, measured: dict[str, Figures], figure: Figur
             interval_bars(axes, list(map(shortened, measured)), [Series("", charts.SKY, rates)])
         else:
             _histogram(axes, [each.rate for each in rates if each and each.rate is not None])
-        axes.axvline(base, color=charts.GREY, label="the base")
-        axes.axvline(limit, color=charts.RED, linestyle="--", label="the limit")
+        if base is not None and limit is not None:
+            axes.axvline(base, color=charts.GREY, label="the base")
+            axes.axvline(limit, color=charts.RED, linestyle="--", label="the limit")
         axes.set(title=title, xlim=(0, max(axes.get_xlim()[1], 1.05 * max(base or 0, limit or 0))))
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
 
 
 def _rates(figures: Figures) -> tuple[Rate | None, ...]:
-    return figures.efficacy.missed, figures.efficacy.false_positives, figures.transfer
+    return figures.efficacy.missed, figures.efficacy.false_positives, figures.with_base
 
 
 def _histogram(axes: Axes, rates: list[float]) -> None:

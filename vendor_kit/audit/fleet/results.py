@@ -9,6 +9,7 @@ from vendor_kit.audit.fleet.roster import Known
 from vendor_kit.audit.report import ActiveModel, Activity, HeldOutCorrections
 from vendor_kit.common.records import Record
 from vendor_kit.evaluation.sharing import Sharing
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 
@@ -31,7 +32,7 @@ class Finding(Record):
 class Limits(Record):
     missed: float | None  # the base's rate and the kit's margin; None in a kit without rows
     false_positives: float | None
-    transfer: float
+    gets_in: float | None  # with the base, as at the simulated site of `build`, and the margin
     alike: float
     stale_days: int
 
@@ -40,8 +41,21 @@ class Figures(Record):
     """A model on the holdout, against the base."""
 
     efficacy: Efficacy
+    gets_in: dict[Knowledge, Rate]  # empty, like the next two, for a site that runs release 0.1.0
+    certified: Rate | None
+    novel_missed: Rate | None
     shared_with_base: Sharing
     transfer: Rate | None  # under the worst attack that has enough evasions
+
+    @property
+    def with_base(self) -> Rate | None:
+        """The malware that an attacker who has the base gets in."""
+        return self.gets_in.get(Knowledge.BASE)
+
+    @property
+    def stolen(self) -> Rate | None:
+        """The same for a thief of the site's model."""
+        return self.gets_in.get(Knowledge.STOLEN)
 
 
 class Nearest(Record):
@@ -77,12 +91,13 @@ class Together(Record):
 
 
 class FleetAudit(Record):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     created: datetime
     lineage: str
     kit_version: int
     limits: Limits
     base: Efficacy | None
+    base_figures: Figures | None
     seed_only: Figures | None  # a model that differs from the base by its seed alone
     sites: tuple[AuditedSite, ...]  # those with the gravest findings first
     together: Together | None

@@ -37,6 +37,7 @@ def simulate(
     from vendor_kit.evaluation.simulation import results
     from vendor_kit.evaluation.simulation.experiment import Experiment
     from vendor_kit.evaluation.simulation.traffic import Traffic
+    from vendor_kit.gate.diversity import Knowledge
     from vendor_kit.kit.kit_file import open_kit
     from vendor_kit.kit.outputs import check_output
     from vendor_kit.tables.stored import stored_table
@@ -51,7 +52,7 @@ def simulate(
         material = opened.material
         experiment = Experiment(
             material,
-            opened.evasions,
+            [found for found in opened.evasions if found.attacker is Knowledge.BASE],
             Traffic.of(material, table.vectors, table.labels, table.copies + table.unlabelled),
             sites=sites,
             seed=seed,

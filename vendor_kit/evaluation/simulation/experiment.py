@@ -8,18 +8,19 @@ from typing import TypeVar
 
 import numpy as np
 
+from vendor_kit.attacks.attacker import Attack
 from vendor_kit.common.arrays import Flags
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.evaluation.simulation.traffic import Traffic
 from vendor_kit.gate.checks import Gate
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.model.forests import Model
 from vendor_kit.training.blend_names import Blend
-from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.evasions import OWN_SITES, Campaign, Evasions
 from vendor_kit.training.keyed import keyed_digest, keyed_rng
 from vendor_kit.training.material import Material
-from vendor_kit.training.plain import train_plain
-from vendor_kit.training.retrain import SiteState, retrain
-from vendor_kit.training.settings import Hardening
+from vendor_kit.training.plain import reseeded
+from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -102,13 +103,7 @@ class Experiment:
 
         def rekey(site: int) -> SimulatedSite:
             state, old = self._state(site, self.default.corrections), first[site].model
-            state = replace(
-                state,
-                secret=self._secret(f"site {site} rekeyed"),
-                met_by_active=frozenset(state.corrections.names if state.corrections else ()),
-                active=old,
-                earlier=(old,),
-            )
+            state = replace(state, secret=self._secret(f"site {site} rekeyed"), active=old)
             result = retrain(self.material, state)
             return self._judged(site, result.candidate.model, result.assessment.gate)
 
@@ -121,19 +116,41 @@ class Experiment:
 
         def train(site: int) -> SimulatedSite:
             seed = int(self.rng(f"seed {site}").integers(1, 2**31))
-            model = train_plain(
-                material.recipe, material.training, material.calibration, seed, start=material.start
-            )
-            return self._judged(site, model, None)
+            return self._judged(site, reseeded(material, seed), None)
 
         return self.each("A change of seed alone", train, range(self.sites))
 
-    def attackers_sites(self, count: int) -> list[Model]:
+    @cached_property
+    def campaign(self) -> Campaign:
+        """The holdout malware with which the sites are attacked."""
+        return Campaign.on(self.material.holdout, self.material.control, self.attacked_rows)
+
+    def evasions_of(self, sites: Sequence[SimulatedSite]) -> list[list[Evasions]]:
+        """What an attacker finds who has one of these sites' models."""
+
+        def attack(site: SimulatedSite) -> None:
+            site.evasions.extend(campaign.against([site.model], Knowledge.ONE_SITE))
+
+        campaign = self.campaign
+        self.each("Attacking each site", attack, [site for site in sites if not site.evasions])
+        return [site.evasions for site in sites]
+
+    @cached_property
+    def evasions_of_own_sites(self) -> list[Evasions]:
+        """What an attacker finds who evades several sites of their own at once."""
+        sources, campaign = self._attackers_sites(OWN_SITES), self.campaign
+        found = self.each(
+            "Attacking the attacker's own sites",
+            lambda attack: campaign.against(sources, Knowledge.OWN_SITES, attacks=[attack]),
+            list(Attack),
+        )
+        return [each for part in found for each in part]
+
+    def _attackers_sites(self, count: int) -> list[Model]:
         """What someone who has the kit, and no site's secret or corrections, can make."""
 
         def train(number: int) -> Model:
-            state = SiteState(self._secret(f"attacker {number}"))
-            return retrain(self.material, state).candidate.model
+            return first_day_model(self.material, self._secret(f"attacker {number}"))
 
         return self.each("The attacker's own sites", train, range(count))
 
@@ -151,7 +168,9 @@ class Experiment:
 
     @cached_property
     def _unhardened_material(self) -> Material:
-        return self.material.with_recipe(hardening=Hardening.off())
+        return self.material.with_recipe(
+            hardening=self.material.recipe.hardening.without_evasions()
+        )
 
     def _retrain(self, treatment: Treatment, site: int) -> SimulatedSite:
         material = self.material if treatment.hardened else self._unhardened_material

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from vendor_kit.evaluation.sharing import MOST_FROM_BASE
 from vendor_kit.evaluation.simulation.pooling import Pooled
 from vendor_kit.evaluation.simulation.results import Simulation
-from vendor_kit.evaluation.simulation.transfer import Source
+from vendor_kit.gate.diversity import Knowledge
 
 _PASSING = 0.9
 _EXTRA_MISSED = 0.01
 _STILL_FLAGGED = 0.04
 _FEWEST_FALSE_ALARMS = 25  # with fewer, a single one is past the goal
-_FROM_SITE = 0.5
+_FROM_BASE = 0.2
+_FROM_KIT = 0.35
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,18 @@ class Goal:
 
 
 def goals(result: Simulation) -> list[Goal]:
-    sites, base = result.hardening[0], result.base.missed.rate or 0
-    passed, missed = sites.passed or 0, sites.missed.rate or 0
+    sites, found = result.hardening[0], result.end_to_end
+    passed, missed, plain = sites.passed or 0, found.missed.rate or 0, found.plain_missed.rate or 0
     flagged = sites.still_flagged if sites.still_flagged.rows >= _FEWEST_FALSE_ALARMS else None
     return [
+        *(
+            _at_most(
+                f"Malware that gets in when the attacker has {each.attacker}",
+                each.evaded,
+                _FROM_BASE if each.attacker is Knowledge.BASE else _FROM_KIT,
+            )
+            for each in found.attackers
+        ),
         Goal(
             "Sites whose model passes the gate",
             f"{_PASSING:.0%} or more",
@@ -34,30 +42,15 @@ def goals(result: Simulation) -> list[Goal]:
             passed >= _PASSING * sites.sites,
         ),
         Goal(
-            "Malware missed on the vendor's holdout",
-            f"{base + _EXTRA_MISSED:.1%} or less (the base: {base:.1%})",
-            str(sites.missed),
-            missed <= base + _EXTRA_MISSED,
+            "Unaltered malware missed, at an equal false-positive rate",
+            f"{plain + _EXTRA_MISSED:.1%} or less (one plain model: {plain:.1%})",
+            str(found.missed),
+            missed <= plain + _EXTRA_MISSED,
         ),
         _at_most(
             f"Unseen local false alarms left after {sites.corrections} corrections",
             flagged,
             _STILL_FLAGGED,
-        ),
-        _at_most(
-            "Evasions of the base that pass a site, worst attack",
-            result.against_hardened(Source.BASE).worst(),
-            MOST_FROM_BASE,
-        ),
-        _at_most(
-            "Bare evasions of one site that pass another, worst attack",
-            result.against_hardened(Source.SITE).worst(deep=False),
-            _FROM_SITE,
-        ),
-        _at_most(
-            "Bare evasions of a site that survive its rekey, worst attack",
-            result.against_hardened(Source.BEFORE_REKEY).worst(deep=False),
-            _FROM_SITE,
         ),
     ]
 

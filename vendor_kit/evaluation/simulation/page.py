@@ -33,7 +33,6 @@ def simulation_page(result: Simulation, manifest: Manifest) -> bytes:
         result=result,
         manifest=manifest,
         goals=goals(result),
-        Source=Source,
         fewest=FEWEST_EVASIONS,
         sections=sections,
         curve=charts.chart(partial(_curve, result), 3.2),

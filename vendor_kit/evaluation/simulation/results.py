@@ -5,13 +5,14 @@ from typing import Literal
 from vendor_kit.common.records import Record
 from vendor_kit.evaluation.simulation import cohorts, transfer
 from vendor_kit.evaluation.simulation.cohorts import HARDENED, Cohort, Pairwise
+from vendor_kit.evaluation.simulation.evasion import EndToEnd, end_to_end
 from vendor_kit.evaluation.simulation.experiment import Experiment
 from vendor_kit.evaluation.simulation.transfer import Scenario, Source
 from vendor_kit.gate.efficacy import Efficacy
 
 
 class Simulation(Record):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     sites: int
     seed: int
     benign_training_rows: int
@@ -19,6 +20,7 @@ class Simulation(Record):
     local_rows_left_out: int  # repeats, rows with both labels, and rows of the holdout
     base: Efficacy  # on the holdout
     base_local: Efficacy
+    end_to_end: EndToEnd
     corrections: tuple[Cohort, ...]
     blends: tuple[Cohort, ...]
     hardening: tuple[Cohort, ...]  # with it, without it, and the control
@@ -41,6 +43,7 @@ def simulate(experiment: Experiment) -> Simulation:
         base=Efficacy.of(material.base_holdout_flags, material.holdout.labels),
         base_local=Efficacy.of(traffic.base_flags, traffic.rows.labels),
         hardening=tuple(cohorts.hardening(experiment)),
+        end_to_end=end_to_end(experiment, experiment.fleet(experiment.default)),
         corrections=tuple(cohorts.correction_curve(experiment)),
         blends=tuple(cohorts.blends(experiment)),
         rekeyed=cohorts.cohort(experiment, "rekeyed", experiment.rekeyed, traffic.correctable),
@@ -48,7 +51,6 @@ def simulate(experiment: Experiment) -> Simulation:
         transfer=(
             *transfer.from_base(experiment),
             transfer.site_to_site(experiment),
-            transfer.site_to_site(experiment, hardened=False),
             transfer.after_rekey(experiment),
             transfer.from_attackers_sites(experiment),
         ),

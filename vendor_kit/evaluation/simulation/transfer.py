@@ -1,22 +1,17 @@
 """Evasions found against some models, tried on the simulated sites."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
-from vendor_kit.attacks.attacker import Attack, Attacker
 from vendor_kit.common.records import Record
-from vendor_kit.evaluation.simulation.cohorts import HARDENED, UNHARDENED, compared_fleets
+from vendor_kit.evaluation.simulation.cohorts import HARDENED, compared_fleets
 from vendor_kit.evaluation.simulation.experiment import Experiment, SimulatedSite
 from vendor_kit.evaluation.simulation.pooling import Pooled, Tally
 from vendor_kit.gate.diversity import FEWEST_EVASIONS, attack_label
-from vendor_kit.model.forests import Model
-from vendor_kit.training.evasions import Evasions, find_evasions
-
-_ATTACKERS_SITES = 5
-_DONORS = 2000
+from vendor_kit.training.evasions import Evasions
 
 
 class Source(StrEnum):
@@ -25,7 +20,7 @@ class Source(StrEnum):
     BASE = "the base"
     SITE = "another site"
     BEFORE_REKEY = "the same site before a rekey"
-    OWN_SITES = "five sites of the attacker's own"
+    OWN_SITES = "four sites of the attacker's own"
 
 
 class PooledTransfer(Record):
@@ -53,7 +48,7 @@ class Scenario(Record):
 
 
 @dataclass(frozen=True)
-class _Campaign:
+class _Trial:
     """One source's evasions, with holdout rows as their origins, and whom they are tried on."""
 
     evasions: Sequence[Evasions]
@@ -67,75 +62,38 @@ def from_base(experiment: Experiment) -> list[Scenario]:
     ]
 
 
-def site_to_site(experiment: Experiment, hardened: bool = True) -> Scenario:
-    sites = experiment.fleet(experiment.default if hardened else experiment.unhardened)
-    campaigns = [
-        _Campaign(found, {(a, b): site for b, site in enumerate(sites) if b != a})
-        for a, found in enumerate(_attack_each(experiment, sites))
+def site_to_site(experiment: Experiment) -> Scenario:
+    sites = experiment.fleet(experiment.default)
+    trials = [
+        _Trial(found, {(a, b): site for b, site in enumerate(sites) if b != a})
+        for a, found in enumerate(experiment.evasions_of(sites))
     ]
-    target = HARDENED if hardened else UNHARDENED
-    return _scenario(experiment, Source.SITE, target, campaigns)
+    return _scenario(experiment, Source.SITE, HARDENED, trials)
 
 
 def after_rekey(experiment: Experiment) -> Scenario:
-    found = _attack_each(experiment, experiment.fleet(experiment.default))
-    campaigns = [_Campaign(found[n], {(n,): new}) for n, new in enumerate(experiment.rekeyed)]
-    return _scenario(experiment, Source.BEFORE_REKEY, HARDENED, campaigns)
+    found = experiment.evasions_of(experiment.fleet(experiment.default))
+    trials = [_Trial(found[n], {(n,): new}) for n, new in enumerate(experiment.rekeyed)]
+    return _scenario(experiment, Source.BEFORE_REKEY, HARDENED, trials)
 
 
 def from_attackers_sites(experiment: Experiment) -> Scenario:
-    sources = experiment.attackers_sites(_ATTACKERS_SITES)
-    # One campaign, and one that often fails, must still find enough evasions to be quoted.
-    rows = 2 * experiment.attacked_rows
-    (found,) = _attack(experiment, "Attacking the attacker's own sites", [sources], rows)
-    campaign = _against_all(found, experiment.fleet(experiment.default))
-    return _scenario(experiment, Source.OWN_SITES, HARDENED, [campaign])
+    trial = _against_all(experiment.evasions_of_own_sites, experiment.fleet(experiment.default))
+    return _scenario(experiment, Source.OWN_SITES, HARDENED, [trial])
 
 
-def _against_all(evasions: Sequence[Evasions], sites: Sequence[SimulatedSite]) -> _Campaign:
-    return _Campaign(evasions, {(number,): site for number, site in enumerate(sites)})
-
-
-def _attack_each(experiment: Experiment, sites: Sequence[SimulatedSite]) -> list[list[Evasions]]:
-    if new := [site for site in sites if not site.evasions]:
-        alone = [[site.model] for site in new]
-        found = _attack(experiment, "Attacking each site", alone, experiment.attacked_rows)
-        for site, evasions in zip(new, found, strict=True):
-            site.evasions.extend(evasions)
-    return [site.evasions for site in sites]
-
-
-def _attack(
-    experiment: Experiment, step: str, groups: Sequence[Sequence[Model]], count: int
-) -> list[list[Evasions]]:
-    """Attack each group's models all at once, with rows that no model has trained on."""
-    holdout, rng = experiment.material.holdout, experiment.rng("attacked rows")
-    rows = np.sort(rng.permutation(np.flatnonzero(holdout.labels == 1))[:count])
-    malware = holdout.only(rows).vectors()
-    donors = holdout.where(holdout.labels == 0).sample(_DONORS, rng).vectors()
-    attacker = Attacker(experiment.material.control, donors)
-
-    def run(task: tuple[int, Attack]) -> list[Evasions]:
-        group, attack = task
-        rng = experiment.rng(f"{attack} on {group}")
-        found = find_evasions(attacker, groups[group], malware, rng, [attack])
-        return [replace(each, origins=rows[each.origins]) for each in found]
-
-    tasks = [(group, attack) for group in range(len(groups)) for attack in Attack]
-    results: list[list[Evasions]] = [[] for _ in groups]
-    for (group, _), found in zip(tasks, experiment.each(step, run, tasks), strict=True):
-        results[group] += found
-    return results
+def _against_all(evasions: Sequence[Evasions], sites: Sequence[SimulatedSite]) -> _Trial:
+    return _Trial(evasions, {(number,): site for number, site in enumerate(sites)})
 
 
 def _scenario(
-    experiment: Experiment, source: Source, target: str, campaigns: Sequence[_Campaign]
+    experiment: Experiment, source: Source, target: str, trials: Sequence[_Trial]
 ) -> Scenario:
     def pool(index: int) -> PooledTransfer:
-        found = [campaign.evasions[index] for campaign in campaigns]
-        return _pooled(found, [campaign.targets for campaign in campaigns])
+        found = [trial.evasions[index] for trial in trials]
+        return _pooled(found, [trial.targets for trial in trials])
 
-    kinds = range(len(campaigns[0].evasions))
+    kinds = range(len(trials[0].evasions))
     attacks = experiment.each(f"Trying evasions of {source}", pool, kinds)
     return Scenario(source=source, target=target, attacks=tuple(attacks))
 
@@ -149,18 +107,18 @@ def _pooled(
         places = np.searchsorted(rows, evasions.origins)
         used = np.zeros(len(places), bool)
         for sites, site in tried_on.items():
-            detected = site.holdout_flags[evasions.origins]
+            detected = site.holdout_flags[evasions.origins] & evasions.succeeded
             counted, passed = np.zeros((2, len(rows)), bool)
             counted[places] = detected
             passed[places] = detected & ~site.model.flags(evasions.variants)
             tallies.append(Tally(sites, counted, passed))
             used |= detected
         distinct += int(used.sum())
-    attempts = sum(each.attempts for each in found)
+    attempts = sum(each.detected.sum() for each in found)
     return PooledTransfer(
         attack=found[0].attack,
         depth=found[0].depth,
-        succeeded=sum(len(each.origins) for each in found) / attempts if attempts else None,
+        succeeded=sum(each.succeeded.sum() for each in found) / attempts if attempts else None,
         evasions=distinct,
         transferred=Pooled.of(tallies) if distinct >= FEWEST_EVASIONS else None,
     )

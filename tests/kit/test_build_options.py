@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from tests.benchmarks.kits import android_between
+from tests.android import android_between
 from tests.support import invoke
 from vendor_kit.tables.write import TableWriter
 
-LEARNER = "[learner]\ntrees = 20\nleaves = 15\nrate = 0.3\n"
+LEARNER = "attacked = 20\n[learner]\ntrees = 20\nleaves = 15\nrate = 0.3\n"
 QUICK = LEARNER + "[hardening]\nevasions = 10\n"
 
 
@@ -28,12 +28,17 @@ def headers(shared):
     return shared / "data/pe-brazil.parquet"
 
 
-def test_build_keeps_the_last_step_that_it_could_afford(build, headers):
-    kit = build(headers, LEARNER, "--fpr", 0.02)
-    tried = kit["findings"]["affordability"]
-    assert tried[0]["hardening"]["evasions"] == 0
-    assert kit["recipe"]["hardening"] == [step for step in tried if step["kept"]][-1]["hardening"]
-    assert kit["recipe"]["hardening"]["evasions"] > 0
+def test_build_keeps_the_hardening_that_lets_least_in_within_the_budget(build, headers):
+    tight, loose = (
+        build(headers, f"extra_missed = {most}\n{LEARNER}", "--fpr", 0.02) for most in (0.01, 0.3)
+    )
+    kept = []
+    for kit in (tight, loose):
+        kept += [step for step in kit["findings"]["affordability"] if step["kept"]]
+        assert kit["recipe"]["hardening"] == kept[-1]["hardening"]
+    assert len(kept) == 2
+    assert kept[0]["extra_missed"] <= 0.01
+    assert kept[1]["evasion"] <= kept[0]["evasion"]
 
 
 def test_a_kit_with_few_rows_has_the_base_of_all_of_them(build, headers):
@@ -41,6 +46,7 @@ def test_a_kit_with_few_rows_has_the_base_of_all_of_them(build, headers):
     assert sum(small["findings"]["sets"]["training"].values()) == 400
     assert (small["recipe"]["on_top_of_base"], whole["recipe"]["on_top_of_base"]) == (True, False)
     assert small["findings"]["holdout"] == whole["findings"]["holdout"]
+    assert small["findings"]["base"]["certified"] == whole["findings"]["base"]["certified"]
 
 
 def test_a_cluster_trains_as_good_a_base(build, headers):

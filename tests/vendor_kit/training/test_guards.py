@@ -1,16 +1,16 @@
-"""Blends, weights, held-out corrections and the guards against poisoning."""
+"""Blends, weights, and the guards against poisoning."""
 
 import numpy as np
 import pytest
 
-from tests.benchmarks.kits import local_rows, local_traffic
-from tests.benchmarks.poison import backdoor, flipping, unguarded
+from tests.poisoning import backdoor, flipping, unguarded
+from tests.traffic import local_rows, local_traffic
 from vendor_kit.gate.checks import Margins
+from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.training.blend import CLUSTER_CAP, LOCAL_SHARE, blend_rows, local_weights
 from vendor_kit.training.blend_names import Blend
-from vendor_kit.training.fit import Trainer
-from vendor_kit.training.hold_out import held_out
+from vendor_kit.training.fit import Part, Trainer
 from vendor_kit.training.holes import probe_holes
 from vendor_kit.training.retrain import SiteState, retrain
 from vendor_kit.training.shortlist import shortlist
@@ -48,19 +48,6 @@ def test_no_cluster_and_no_site_outweighs_its_cap(seed):
     assert np.bincount(clusters, weights).max() <= CLUSTER_CAP * single + 1e-9
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_fifth_of_the_new_corrections_is_held_out_in_whole_clusters(seed):
-    rng = np.random.default_rng(seed)
-    rows = local_rows(rng.random((200, 2), np.float32), 0)
-    _, first, group = np.unique(rng.integers(90, size=200), return_index=True, return_inverse=True)
-    clusters, new = first[group], rng.random(200) < 0.8
-    held = held_out(rows, clusters, new, bytes([seed]))
-    assert 0.1 * new.sum() < held.sum() <= 0.2 * new.sum()
-    assert new[held].all()
-    assert not set(clusters[held]) & set(clusters[~held])
-    assert not held_out(rows, clusters, np.arange(200) < 24, b"").any()
-
-
 def test_the_gate_finds_a_backdoor_and_names_its_carriers(material, harmless):
     rng = np.random.default_rng(0)
     benign = material.reserve.where(material.reserve.labels == 0).vectors()
@@ -82,9 +69,7 @@ def test_the_gate_finds_a_backdoor_and_names_its_carriers(material, harmless):
 def test_the_gate_refuses_a_small_family_called_benign(material):
     lies, _ = flipping(1, material, None, np.random.default_rng(0))
     found = retrain(material, SiteState(b"1", local_rows(lies, 0))).assessment
-    assert "malware most like a benign correction" in [
-        c.name for c in found.gate.checks if c.blocks
-    ]
+    assert not found.gate.passed
     assert found.suspects
 
 
@@ -97,7 +82,7 @@ def test_a_shortlist_keeps_what_sets_the_corrections_apart(material, harmless):
     marked = harmless.copy()
     marked[:, column] = 1e9
     model = retrain(narrow, SiteState(b"1", local_rows(marked, 0))).candidate.model
-    assert (model.gains[material.control.controlled] > 0).sum() <= 5
+    assert (model.forests[0].boosters[0].gains[material.control.controlled] > 0).sum() <= 5
     assert shortlist(narrow, local_rows(marked, 0), np.random.default_rng(0))[column]
 
 
@@ -118,5 +103,7 @@ def test_a_few_dense_rows_among_sparse_ones_train(material):
     density = np.repeat([0.02, 0.9], [4000, 2000])
     vectors = (rng.random((6000, material.training.width)) < density[:, None]).astype(np.float32)
     rows = Rows.of(vectors, density > 0.5)
-    model = Trainer(material.recipe, 1, rng).fit(rows, 20)
+    model = Model(
+        material.recipe.columns, (Trainer(material.recipe, 1, rng).fit([Part(rows)], 20),)
+    )
     assert (rows.flags(model) == rows.labels).mean() > 0.99

@@ -1,12 +1,20 @@
 """The gate's statistics and rules."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from vendor_kit.gate import checks as gate
 from vendor_kit.gate.checks import Gate, Margins, Outcome
 from vendor_kit.gate.diversity import Overlap
-from vendor_kit.gate.statistics import chance_of_passing, clopper_pearson, tango_z
+from vendor_kit.gate.statistics import (
+    chance_of_passing,
+    clopper_pearson,
+    critical_z,
+    rows_needed,
+    tango_z,
+)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +46,8 @@ def test_tango_matches_known_answers(worse, better, total, margin, z):
 def verdicts(worse, better, total):
     """Of the base and a candidate, on benign rows."""
     rows = np.arange(total)
-    return rows < better, (rows >= better) & (rows < better + worse), np.zeros(total, np.int8)
+    after = (rows >= better) & (rows < better + worse)
+    return gate.Paired(rows < better, after, np.zeros(total, np.int8), rows)
 
 
 @pytest.mark.parametrize(
@@ -50,25 +59,44 @@ def verdicts(worse, better, total):
     ],
 )
 def test_only_a_model_shown_as_good_passes(counts, outcome):
-    _, check = gate.against_base(*verdicts(*counts), Margins())
+    _, check = gate.against_base(verdicts(*counts), Margins())
     assert check.outcome is outcome
     assert Gate.of([check]).passed is (outcome is Outcome.PASSED)
 
 
-def test_a_model_worse_by_the_margin_passes_about_one_time_in_twenty():
-    draws = np.random.default_rng(0).multinomial(3000, [0.02, 0.01, 0.97], 2000)
-    checks = (gate.against_base(*verdicts(b, c, 3000), Margins())[1] for b, c, _ in draws)
-    assert 0.03 < np.mean([not check.blocks for check in checks]) < 0.065
+def test_a_model_worse_by_the_margin_passes_one_time_in_twenty_however_often_it_tries():
+    draws = np.random.default_rng(0).multinomial(3000, [0.02, 0.01, 0.97], (1500, 5))
+
+    def passes(attempt, worse, better, _):
+        return not gate.against_base(verdicts(worse, better, 3000), Margins(), attempt)[1].blocks
+
+    passed = np.array([[passes(n, *draw) for n, draw in enumerate(tries, 1)] for tries in draws])
+    assert 0.025 < passed[:, 0].mean() <= passed.any(axis=1).mean() < 0.06
 
 
-def test_new_alerts_fail_unless_they_resemble_corrected_malware():
-    active, candidate, _ = verdicts(60, 0, 1000)
-    assert gate.alert_rate(active, candidate, active, Margins()).blocks
-    assert not gate.alert_rate(active, candidate, candidate, Margins()).blocks
+def test_near_duplicates_are_one_piece_of_evidence():
+    distinct = verdicts(12, 9, 2000)
+    copies = replace(distinct, clusters=distinct.clusters // 10)
+    assert not gate.against_base(distinct, Margins())[1].blocks
+    assert gate.against_base(copies, Margins())[1].outcome is Outcome.NOT_ENOUGH_EVIDENCE
+
+
+@pytest.mark.parametrize(("alerts", "blocks"), [(35, True), (12, True), (5, False), (0, False)])
+def test_new_alerts_fail_past_their_margin(alerts, blocks):
+    assert gate.new_alerts(np.arange(265) < alerts, Margins()).blocks is blocks
 
 
 def test_a_larger_holdout_gives_an_equal_model_a_better_chance():
-    assert chance_of_passing(0.01, 300, 0.01) < 0.5 < chance_of_passing(0.01, 3000, 0.01)
+    small, large = (chance_of_passing(0.005, 0.005, rows, 0.01) for rows in (300, 3000))
+    assert small < 0.5 < 0.9 < large
+
+
+def test_the_rows_said_to_be_needed_give_the_chance_that_was_wanted():
+    rows = rows_needed(0.02, 0.01, 0.8)
+    worse, better, _ = np.random.default_rng(0).multinomial(rows, [0.01, 0.01, 0.98], 4000).T
+    assert (tango_z(worse, better, rows, 0.01) < -critical_z()).mean() == pytest.approx(
+        0.8, abs=0.04
+    )
 
 
 def test_overlap_gives_dice_and_jaccard():

@@ -1,0 +1,94 @@
+"""Simulated evasion, and what hardening does to it."""
+
+import numpy as np
+import pytest
+
+from vendor_kit.attacks.attacker import Attack, Attacker
+from vendor_kit.gate.diversity import Knowledge
+from vendor_kit.model.forests import Forest, Model
+from vendor_kit.training.evasions import Campaign, end_to_end
+from vendor_kit.training.retrain import SiteState, first_day_model, retrain
+from vendor_kit.training.settings import Hardening
+
+
+def detected(material, count):
+    malware = material.calibration.where(material.calibration.labels == 1).vectors()
+    return malware[material.base.flags(malware)][:count]
+
+
+@pytest.mark.parametrize("attack", Attack)
+def test_an_attack_keeps_to_what_the_attacker_controls(synthetic, attack):
+    material = synthetic
+    base, control, malware = material.base, material.control, detected(material, 40)
+    depths = np.linspace(0, 2, len(malware))
+
+    def evade(threads):
+        attacker = Attacker(control, material.benign, 300, threads)
+        return attacker.evade([base], attack, malware, depths, np.random.default_rng(0))
+
+    variants = evade(1)
+    reached = base.forest_margins(variants)[:, 0] < base.raw_threshold - depths
+    assert reached.mean() > 0.5
+    assert (variants == malware)[:, ~control.controlled].all()
+    assert (variants >= malware)[:, control.grow].all()
+    assert np.array_equal(evade(3), variants)
+
+
+@pytest.mark.parametrize("attack", Attack)
+def test_an_attack_goes_on_against_the_main_forest_where_it_cannot_pass_the_other(
+    synthetic, attack
+):
+    """Another site may not certify that row."""
+    base, malware = synthetic.base, detected(synthetic, 200)
+    malware = malware[base.certifies(base.forest_margins(malware))]
+    attacker, rng = Attacker(synthetic.control, synthetic.benign), np.random.default_rng(0)
+    variants = attacker.evade([base], attack, malware, np.full(len(malware), 8.0), rng)
+    assert base.flags(variants).all()
+    assert (base.forest_margins(variants)[:, 0] < base.raw_threshold).mean() > 0.7
+
+
+def test_end_to_end_evasion_counts_what_passes_unaltered_and_stops_at_what_is_certified(
+    synthetic_kit,
+):
+    material = synthetic_kit.material
+    campaign = Campaign.behind(synthetic_kit.evasions, material.holdout, material.control)
+    model = first_day_model(material, b"1")
+    found = end_to_end(model, material.holdout.flags(model), synthetic_kit.evasions, campaign)
+    assert [each.attacker for each in found] == list(Knowledge)
+    missed = (~model.flags(campaign.malware)).sum()
+    uncertified = (~model.certifies(model.forest_margins(campaign.malware))).sum()
+    counts = [each.evaded.count for each in found]
+    assert missed < min(counts)
+    assert 0.95 * uncertified <= counts[-1] == max(counts) <= uncertified
+
+
+def test_each_defence_stops_its_attacker(kit, material):
+    def evaded(**hardening):
+        site = material.with_recipe(hardening=Hardening(**hardening))
+        found = retrain(site, SiteState(b"1"), evasions=kit.evasions).assessment.candidate.evasion
+        return found[0].evaded.rate, found[-1].evaded.rate
+
+    assert min(evaded(certified_share=0, evasions=0, column_share=1, row_share=1)) > 0.6
+    with_base, stolen = evaded(certified_share=0, base_weight=0.05)
+    assert with_base < 0.4 < 0.85 < stolen
+    assert evaded(evasions=0)[1] < 0.72
+
+
+def test_each_secret_penalises_other_columns(material):
+    def shared_gain(penalty):
+        site = material.with_recipe(
+            hardening=Hardening(evasions=0, certified_share=0, gain_penalty=penalty)
+        )
+        a, b = (first_day_model(site, secret).gains for secret in (b"1", b"2"))
+        return np.minimum(a, b).sum()
+
+    assert shared_gain(0.9) < shared_gain(0) - 0.1
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_a_site_serves_the_share_of_the_base_that_it_trained_from(synthetic, share):
+    model = first_day_model(synthetic.with_recipe(hardening=Hardening(base_share=share)), b"1")
+    rows, base = synthetic.benign, synthetic.base
+    for ours, theirs in zip(model.forests, base.forests, strict=True):
+        start, whole = (Model(base.columns, (Forest(f.boosters[:1]),)) for f in (ours, theirs))
+        assert start.margins(rows) == pytest.approx(share * whole.margins(rows))

@@ -1,0 +1,74 @@
+"""Honest retrains on synthetic rows, with default margins and several secrets."""
+
+import numpy as np
+import pytest
+
+from tests.bad_candidates import blocked_by
+from tests.traffic import local_rows, synthetic_in_house, synthetic_rows
+from vendor_kit.training.local import restraining_scans
+from vendor_kit.training.retrain import SiteState, first_day_model, retrain
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_corrections_carry_over_and_nothing_else_gets_worse(synthetic, seed):
+    base, (seen, unseen) = synthetic.base, np.split(synthetic_in_house(600, seed + 2), 2)
+    ordinary = synthetic_rows(1000, 0, seed + 2)
+    corrections = local_rows(seen[base.flags(seen)][:60], 0)
+    done = retrain(synthetic, SiteState(bytes([seed]), corrections, local_rows(ordinary, -1)))
+    model, found = done.candidate.model, done.assessment
+    assert blocked_by(found) == []
+    cleared = 1 - model.flags(unseen[base.flags(unseen)]).mean()
+    assert cleared > 0.85
+    assert found.trained.base.false_positives.total == len(corrections) == 60
+    assert found.held_out.false_positives_fixed.total == 60
+    assert found.held_out.false_positives_fixed.rate == pytest.approx(cleared, abs=0.12)
+    benign = synthetic.calibration.where(synthetic.calibration.labels == 0)
+    assert benign.flags(model).mean() <= synthetic.recipe.target_fpr
+    assert found.candidate.certified.rate > found.base_standing.certified.rate - 0.1
+
+
+def test_cross_validation_sees_that_scattered_corrections_do_not_carry_over(synthetic):
+    benign = synthetic_rows(6000, 0, 3)
+    corrections = local_rows(benign[np.argsort(-synthetic.base.margins(benign))[:30]], 0)
+    found = retrain(synthetic, SiteState(b"1", corrections)).assessment
+    assert (
+        found.held_out.false_positives_fixed.rate < found.trained.false_positives_fixed.rate - 0.25
+    )
+
+
+def test_unlabelled_scans_restrain_new_alerts(synthetic):
+    near = synthetic_rows(20000, 0, 4)
+    near = near[~synthetic.base.flags(near)]
+    near = near[np.argsort(-synthetic.base.margins(near))[:300]]
+    free = first_day_model(synthetic, b"1").flags(near).sum()
+    found = retrain(synthetic, SiteState(b"1", recent=local_rows(near, -1))).assessment
+    assert len(found.new_alerts) < free / 2
+
+
+def test_a_flood_of_unlabelled_malware_clears_none_of_it(synthetic):
+    """Whoever can send files to a site can send these, and the ones that pass as well."""
+    flood, other = synthetic_rows(5000, 1, 5), synthetic_rows(3000, 1, 6)
+    none, recent = local_rows(flood[:0], 0), local_rows(flood, -1)
+    used = restraining_scans(synthetic, synthetic.base, none, recent)
+    assert len(used)
+    assert not synthetic.base.flags(used.vectors).any()
+    flooded = retrain(synthetic, SiteState(b"1", recent=recent)).candidate.model
+    quiet = first_day_model(synthetic, b"1")
+    assert flooded.flags(other).mean() > quiet.flags(other).mean() - 0.015
+
+
+def test_benign_corrections_are_no_cheap_way_to_remove_the_floor(synthetic):
+    """Files at the top of every growing column would, if cleared, clear all that lie below."""
+    lies = synthetic_rows(40, 1, 8)
+    lies[:, 6:12] = 9
+    found = retrain(synthetic, SiteState(b"1", local_rows(lies, 0))).assessment
+    kept = found.candidate.certified.rate > found.base_standing.certified.rate - 0.12
+    assert kept or not found.gate.passed
+
+
+def test_each_refusal_on_the_same_evidence_raises_the_bar(synthetic):
+    first = retrain(synthetic, SiteState(b"1"))
+    refused = frozenset({"a", "b", first.candidate.model.digest})
+    again = retrain(synthetic, SiteState(b"1", refused=refused)).assessment
+    assert (first.assessment.attempt, again.attempt) == (1, 3)
+    assert "try 3 on the same evidence" in again.gate.checks[0].reason

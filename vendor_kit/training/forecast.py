@@ -1,0 +1,42 @@
+"""How a model would fare at the gate. Only calibration rows come here, and the holdout's size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from vendor_kit.common.arrays import Floats
+from vendor_kit.gate.statistics import chance_of_passing
+from vendor_kit.training.material import Material
+
+_BLUR = 0.15  # raw units
+
+
+def flagged(excess: Floats) -> Floats:
+    """A margin less its cut, as a verdict that counts in part when it is close.
+
+    Otherwise the best of many settings would be the luckiest.
+    """
+    return np.asarray(expit(excess / _BLUR))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Compares models with the base. Margins are given less their model's threshold."""
+
+    material: Material
+    base: Floats  # its margins on the calibration rows
+
+    def flips(self, model: Floats, label: int) -> tuple[float, float]:
+        """The shares of one class that the model turns wrong, and right."""
+        rows, wrong_way = self.material.calibration.labels == label, 1 - 2 * label
+        rise = flagged(wrong_way * model[rows]) - flagged(wrong_way * self.base[rows])
+        return float(rise.clip(0).mean()), float((-rise).clip(0).mean())
+
+    def chance(self, model: Floats) -> float:
+        """That the model is shown as good as the base on both classes."""
+        material, chance = self.material, 1.0
+        for _, label, margin in material.recipe.margins.by_class():
+            total, seen = material.evidence(label)
+            chance *= float(chance_of_passing(*self.flips(model, label), total, margin, seen))
+        return chance

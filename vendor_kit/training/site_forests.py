@@ -1,0 +1,159 @@
+"""A site's two forests. A file is malicious if either flags it.
+
+- The main forest learns the vendor's rows, the corrections and simulated evasions.
+- The certified forest learns the first two, under rules that no attacker can turn against it.
+"""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from vendor_kit.common.arrays import Flags, Floats, Vectors
+from vendor_kit.common.progress import Progress, silent
+from vendor_kit.model.forests import Forest, Model
+from vendor_kit.model.rewriting import scaled
+from vendor_kit.model.rows import Rows
+from vendor_kit.training import local
+from vendor_kit.training.blend import correction_weight
+from vendor_kit.training.fit import Part, Trainer
+from vendor_kit.training.harden import Hardener
+from vendor_kit.training.keyed import keyed_rng
+from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.plain import train_certified
+from vendor_kit.training.settings import Hardening
+from vendor_kit.training.shortlist import shortlist
+
+_SAMPLE_PER_CLASS = 3000
+_GRAFT_WEIGHT = 0.15  # of a correction's
+_CUSHION = 1.0  # raw units below the active model, so that a file near its threshold stays clear
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one model learns from."""
+
+    vendor: Rows
+    corrections: LocalRows
+    hardening: Hardening
+
+
+@dataclass(frozen=True)
+class SiteTrainer:
+    """Holds what all of one site's fits share. Every random choice comes from `secret`."""
+
+    material: Material
+    secret: bytes
+    active: Model
+    restraining: LocalRows  # see `local.restraining_scans`
+    threads: int = 1
+    progress: Progress = silent
+
+    @cached_property
+    def sample(self) -> Rows:
+        """Of the vendor's training rows, in memory."""
+        rng = keyed_rng(self.secret, "sample")
+        return self.material.training.sample(_SAMPLE_PER_CLASS, rng).in_memory()
+
+    @cached_property
+    def evasions(self) -> Rows:
+        """Of the base, which every attacker has, and of the active model, which may be stolen."""
+        self.progress("Simulating evasions", 0, None)
+        rng, base = keyed_rng(self.secret, "evasions"), self.material.base
+        count = self.material.recipe.hardening.evasions
+        own = 0 if self.active is base else count // 4
+        found = [self._hardener.evasions(base, count - own, rng)]
+        if own:
+            found.append(self._hardener.evasions(self.active, own, rng))
+        return _malicious(np.concatenate(found))
+
+    def for_one_thread(self) -> "SiteTrainer":
+        """A copy for fits that run side by side. It keeps what has been worked out so far."""
+        single = copy(self)
+        vars(single).update(threads=1, progress=silent)
+        return single
+
+    def main_forest(self, lesson: Lesson) -> Forest:
+        """Boosted on from a share of the base's main forest, if the hardening says so."""
+        learner, hardening, vendor = self.material.recipe.learner, lesson.hardening, lesson.vendor
+        grafts = self._hardener.grafts(
+            lesson.corrections.of_class(0), keyed_rng(self.secret, "grafts")
+        )
+        parts = [
+            local.local_part(self.material, lesson.corrections, len(vendor)),
+            self._restraint(self.active.forests[0], len(vendor)),
+            Part(vendor),
+            Part(_malicious(grafts), _GRAFT_WEIGHT * correction_weight(len(vendor))),
+        ]
+        if hardening.evasions and hardening.base_weight:
+            parts.append(Part(self.evasions, hardening.base_weight))
+        settings: dict[str, Any] = {
+            "feature_fraction": learner.column_share * hardening.column_share,
+            "bagging_fraction": hardening.row_share,
+            "bagging_freq": 1,
+        }
+        if hardening.gain_penalty:
+            marks = keyed_rng(self.secret, "gain").random(vendor.width)
+            settings["feature_contri"] = 1 - hardening.gain_penalty * marks
+        start = _share_of(self.material.base.forests[0], hardening.base_share)
+        trees = max(1, learner.trees // 2) if start else learner.trees
+        return self._trainer("main").fit(
+            parts, trees, start=start, columns=self._columns(lesson), settings=settings
+        )
+
+    def certified_forest(self, lesson: Lesson) -> Forest | None:
+        """None if the hardening gives it no share, or the attacker sets every column."""
+        if not lesson.hardening.certified_share:
+            return None
+        material, vendor = self.material, lesson.vendor
+        affordable = local.affordable_for_certified(material, lesson.corrections)
+        parts = [
+            local.local_part(material, lesson.corrections.where(affordable), len(vendor)),
+            self._restraint(self.active.certified_forest, len(vendor)),
+            Part(vendor),
+        ]
+        start = _share_of(material.base.certified_forest, lesson.hardening.base_share)
+        return train_certified(self._trainer("certified"), parts, start)
+
+    def _trainer(self, forest: str) -> Trainer:
+        def progress(_: str, done: int, total: int | None) -> None:
+            self.progress(f"Training the {forest} forest", done, total)
+
+        return Trainer(self.material.recipe, self.threads, keyed_rng(self.secret, forest), progress)
+
+    def _columns(self, lesson: Lesson) -> Flags | None:
+        if not self.material.recipe.learner.shortlist:
+            return None
+        return shortlist(self.material, lesson.corrections, keyed_rng(self.secret, "shortlist"))
+
+    @cached_property
+    def _hardener(self) -> Hardener:
+        benign, malware = (self.sample.where(self.sample.labels == y).vectors() for y in (0, 1))
+        return Hardener(self.material.control, benign, malware, self.threads)
+
+    def _restraint(self, like: Forest | None, vendor_rows: int) -> Part:
+        """Unlabelled scans, with what the active model's forest says of them as their target.
+
+        They pull a score down only while it is above that, so they teach nothing new.
+        """
+        scans = self.restraining
+        targets: Floats = np.zeros(len(scans))
+        if like:
+            alone = Model(self.active.columns, (replace(like, offset=0, certified=None),))
+            targets = expit(alone.margins(scans.vectors) - _CUSHION)
+        weights = local.restraint_weights(self.material, scans, vendor_rows)
+        return Part(scans.rows, weights, targets, local=True)
+
+
+def _share_of(forest: Forest | None, share: float) -> Forest | None:
+    """Training starts from exactly the trees that are then served."""
+    if not forest or not share:
+        return None
+    return Forest(tuple(scaled(booster, share) for booster in forest.boosters))
+
+
+def _malicious(vectors: Vectors) -> Rows:
+    return Rows.of(vectors, np.ones(len(vectors), np.int8))
