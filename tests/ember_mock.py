@@ -29,6 +29,7 @@ MODEL = "EMBER2024_PE.model"
 SHARES = {"Win32": 6, "Win64": 2, "Dot_Net": 1}
 FIRST_DAY = datetime(2024, 9, 22, tzinfo=UTC)
 QUICK_SETTINGS = """
+attacked = 10
 [learner]
 trees = 10
 column_share = 0.05

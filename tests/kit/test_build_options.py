@@ -45,6 +45,7 @@ def test_a_kit_with_few_rows_has_the_base_of_all_of_them(build, headers):
     whole, small = build(headers, QUICK), build(headers, QUICK, "--ship", 400)
     assert sum(small["findings"]["sets"]["training"].values()) == 400
     assert (small["recipe"]["on_top_of_base"], whole["recipe"]["on_top_of_base"]) == (True, False)
+    assert [kit["recipe"]["hardening"]["base_share"] for kit in (small, whole)] == [1, 0]
     assert small["findings"]["holdout"] == whole["findings"]["holdout"]
     assert small["findings"]["base"]["certified"] == whole["findings"]["base"]["certified"]
 

@@ -91,12 +91,15 @@ def make_recipe(
         )
     control = _control(columns, training, settings.control)
     learner = _BINARY_LEARNER if control is BINARY_RULES else Learner()
+    hardening = settings.hardening or Hardening()
+    if on_top_of_base and "base_share" not in hardening.model_fields_set:
+        hardening = hardening.model_copy(update={"base_share": 1.0})
     return Recipe(
         columns=columns,
         categorical=categorical,
         control=control,
         learner=settings.learner or (_WIDE_LEARNER if len(columns) > _WIDE_COLUMNS else learner),
-        hardening=settings.hardening or Hardening(),
+        hardening=hardening,
         on_top_of_base=on_top_of_base,
         target_fpr=fpr,
         margins=settings.margins or Margins(),

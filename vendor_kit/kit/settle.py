@@ -72,15 +72,13 @@ def settle(
         replace(material, base=base.at(usual.certified_share)), threads, progress
     )
     tuner = Tuner(material, base, sites, settings.extra_missed)
-    first = settings.hardening or usual.model_copy(
-        update={"base_share": float(material.recipe.on_top_of_base)}
-    )
-    margins, shortfalls = _margins(tuner, first, settings.margins)
+    margins, shortfalls = _margins(tuner, usual, settings.margins)
     tuner = replace(tuner, material=material.with_recipe(margins=margins))
-    tried = (tuner.as_given(first),) if settings.hardening else tuner.search()
+    tried = (tuner.as_given(usual),) if settings.hardening else tuner.search()
     hardening = Hardening.model_validate(next(each.hardening for each in tried if each.kept))
     chosen = replace(tuner.material, base=base.at(hardening.certified_share))
-    return Settled(chosen.with_recipe(hardening=hardening), tried, shortfalls)
+    target = tuner.forecast(hardening.certified_share).target_fpr
+    return Settled(chosen.with_recipe(hardening=hardening, target_fpr=target), tried, shortfalls)
 
 
 def _margins(
@@ -91,7 +89,7 @@ def _margins(
     material, forecast = tuner.material, tuner.forecast(style.certified_share)
     labels, sites = material.calibration.labels, []
     for trial in tuner.simulated.trials(style):
-        margins, target = trial.calibration, material.recipe.target_fpr
+        margins, target = trial.calibration, forecast.target_fpr
         cuts = shared_cuts(margins[labels == 0], target, style.certified_share)
         sites.append((margins - cuts).max(axis=1))
     chosen, shortfalls = [], []

@@ -138,8 +138,8 @@ class Examination:
     @cached_property
     def _certified_benign(self) -> Flags:
         model, corrections = self.candidate.model, self.corrections
-        return model.certifies(model.forest_margins(corrections.vectors)) & (
-            corrections.labels == 0
+        return np.logical_and(
+            model.certifies(model.forest_margins(corrections.vectors)), corrections.labels == 0
         )
 
     def _still_certified(self) -> tuple[str, ...]:

@@ -92,7 +92,7 @@ def _cut(material: Material, forests: Forests, share: float) -> Candidate:
 def site_cuts(forecast: Forecast, margins: Floats, share: float) -> tuple[Floats, float]:
     """Each forest's cut, from its `margins` on the calibration rows, and the chance of passing."""
     material = forecast.material
-    benign, target = margins[material.calibration.labels == 0], material.recipe.target_fpr
+    benign, target = margins[material.calibration.labels == 0], forecast.target_fpr
     at_target = shared_cuts(benign, target, share)
     excess = (benign - at_target).max(axis=1)
     options = [at_target + max(0, quantile_cut(excess, target * r)) * (r < 1) for r in _RATES]

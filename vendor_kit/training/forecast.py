@@ -27,6 +27,12 @@ class Forecast:
     material: Material
     base: Floats  # its margins on the calibration rows
 
+    @property
+    def target_fpr(self) -> float:
+        """The recipe's, or the base's own rate where a vendor's threshold leaves that higher."""
+        benign = self.base[self.material.calibration.labels == 0]
+        return max(self.material.recipe.target_fpr, min(0.999, float((benign >= 0).mean())))
+
     def flips(self, model: Floats, label: int) -> tuple[float, float]:
         """The shares of one class that the model turns wrong, and right."""
         rows, wrong_way = self.material.calibration.labels == label, 1 - 2 * label

@@ -1,5 +1,6 @@
 """Every route that gives a score also says whether the verdict is certified."""
 
+import json
 from dataclasses import replace
 
 import pyarrow.parquet as pq
@@ -12,6 +13,7 @@ from agent.daemon.events import Origin
 from agent.store import models
 from tests.agent.daemon.harness import json_events
 from tests.support import invoke, json_lines
+from vendor_kit.attacks.control import PE_RULES
 
 
 @pytest.fixture(params=[True, False])
@@ -21,8 +23,7 @@ def certified(request, monkeypatch):
 
     def flagging(*arguments):
         model = load(*arguments)
-        forest = replace(model.forests[0], offset=100.0, certified=request.param)
-        return replace(model, forests=(forest,))
+        return replace(model, forests=(replace(model.forests[request.param], offset=100.0),))
 
     monkeypatch.setattr(models, "load", flagging)
     return request.param
@@ -44,3 +45,12 @@ def test_the_commands_say_so(certified, home, samples, shared, tmp_path):
     table, output = shared / "data/pe-brazil.parquet", tmp_path / "scored.parquet"
     invoke("insitu", "--home", home, "score", table, "-o", output)
     assert set(pq.read_table(output)["certified"].to_pylist()) == {certified}
+
+
+def test_explain_says_what_it_rests_on(certified, home, samples):
+    found = json.loads(invoke("insitu", "--home", home, "explain", samples.good, "--json").stdout)
+    printed = invoke("insitu", "--home", home, "explain", samples.good).stdout
+    assert bool(found["certified_by"]) == ("verdict is certified" in printed) == certified
+    control = PE_RULES.over([ground["column"] for ground in found["certified_by"]])
+    assert not control.free.any()
+    assert control.grow.tolist() == [ground["can_grow"] for ground in found["certified_by"]]
