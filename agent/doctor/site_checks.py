@@ -17,8 +17,8 @@ from agent.retraining.inputs import installed_kit
 from agent.scanning.classifier import Classifier
 from agent.scanning.remote import find_daemon
 from agent.store import kits
-from agent.store.hosts import listed
 from agent.store import models as stored_models
+from agent.store.hosts import listed
 from agent.store.settings import site_settings
 from agent.store.site import Site
 from vendor_kit.common.errors import InsituError

@@ -15,8 +15,8 @@ from vendor_kit.model.guarantee import Control
 from vendor_kit.model.scoring import forest_margins
 from vendor_kit.model.trees import Nodes, side_by_side
 
-_CELLS_PER_COLUMN = 24
-_GREEDY_SWEEPS = 8
+_CELLS_PER_COLUMN = 16
+_GREEDY_SWEEPS = 6
 _TRIES_PER_EDIT = 6  # a whole edit costs as much as so many other tries
 _LEAST_GAIN = 0.02  # raw units
 _SLACK = 1e-5

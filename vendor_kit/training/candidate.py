@@ -10,7 +10,7 @@ from vendor_kit.model.rows import Rows
 from vendor_kit.model.threshold import quantile_cut, shared_cuts, with_cuts
 from vendor_kit.training.blend import blend_rows
 from vendor_kit.training.blend_names import Blend
-from vendor_kit.training.forecast import Forecast
+from vendor_kit.training.forecast import Forecast, certified_share
 from vendor_kit.training.keyed import keyed_rng
 from vendor_kit.training.material import LocalRows, Material
 from vendor_kit.training.site_forests import Lesson, SiteTrainer
@@ -18,6 +18,7 @@ from vendor_kit.training.site_forests import Lesson, SiteTrainer
 _RATES = (1.0, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)  # of the target, the preferred one first
 _NEARLY_BEST = 0.99  # of the best chance of passing
 _MOST_OF_BEST = 0.9
+_MOST_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ def with_site_threshold(material: Material, forests: Forests) -> Candidate:
 def _cut(material: Material, forests: Forests, share: float) -> Candidate:
     model = forests.model(material.recipe.columns)
     margins = material.calibration.forest_margins(model)
-    base = material.base_calibration_margins - material.base.raw_threshold
-    cuts, chance = site_cuts(Forecast(material, base), margins, share)
+    forecast = Forecast.against(material, material.base_calibration - material.base.raw_threshold)
+    cuts, chance = site_cuts(forecast, margins, share)
     model = with_cuts(model, cuts)
     return Candidate(model, (margins - cuts).max(axis=1) + model.raw_threshold, chance)
 
@@ -93,9 +94,23 @@ def site_cuts(forecast: Forecast, margins: Floats, share: float) -> tuple[Floats
     """Each forest's cut, from its `margins` on the calibration rows, and the chance of passing."""
     material = forecast.material
     benign, target = margins[material.calibration.labels == 0], forecast.target_fpr
-    at_target = shared_cuts(benign, target, share)
-    excess = (benign - at_target).max(axis=1)
-    options = [at_target + max(0, quantile_cut(excess, target * r)) * (r < 1) for r in _RATES]
-    chances = np.array([forecast.chance((margins - cuts).max(axis=1)) for cuts in options])
+    # A large family can lie just under the certified forest's cut, so its share may have to grow.
+    shares = [share] + [s for s in np.arange(share + 0.05, _MOST_SHARE, 0.05) if forecast.certified]
+    enough = forecast.certified - material.recipe.margins.certified / 3
+    options: list[Floats] = []
+    for at_target in (shared_cuts(benign, target, each) for each in shares):
+        certified = certified_share(material, margins - at_target)
+        if not options or certified >= enough:
+            options += [_stricter(benign, at_target, rate * target) for rate in _RATES]
+        if certified >= enough:
+            break
+    chances = np.array([forecast.chance(margins - cuts) for cuts in options])
     best = int(np.argmax(chances >= _NEARLY_BEST * chances.max()))
     return options[best], float(chances[best])
+
+
+def _stricter(benign: Floats, cuts: Floats, fpr: float) -> Floats:
+    """These cuts, with the main forest's raised until the model flags at most `fpr` if it can."""
+    certified = (benign[:, 1:] >= cuts[1:]).any(axis=1)
+    main = quantile_cut(np.where(certified, np.inf, benign[:, 0]), max(fpr, certified.mean()))
+    return np.array([main, *cuts[1:]])

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from vendor_kit.common.arrays import Floats
 from vendor_kit.gate.statistics import chance_of_passing
 from vendor_kit.training.material import Material
 
 _BLUR = 0.15  # raw units
+_CERTIFIED_ERROR = 0.025  # between the shares certified on the calibration rows and the holdout
 
 
 def flagged(excess: Floats) -> Floats:
@@ -20,12 +21,23 @@ def flagged(excess: Floats) -> Floats:
     return np.asarray(expit(excess / _BLUR))
 
 
+def certified_share(material: Material, excess: Floats) -> float:
+    """Of the calibration malware. It is 0 if `excess` has no column but the main forest's."""
+    return float((excess[material.calibration.labels == 1, 1:] >= 0).any(axis=1).mean())
+
+
 @dataclass(frozen=True)
 class Forecast:
     """Compares models with the base. Margins are given less their model's threshold."""
 
     material: Material
     base: Floats  # its margins on the calibration rows
+    certified: float  # the share of their malware that it certifies
+
+    @classmethod
+    def against(cls, material: Material, excess: Floats) -> "Forecast":
+        """`excess` has a column for each of the base's forests, the certified one last."""
+        return cls(material, excess.max(axis=1), certified_share(material, excess))
 
     @property
     def target_fpr(self) -> float:
@@ -39,10 +51,13 @@ class Forecast:
         rise = flagged(wrong_way * model[rows]) - flagged(wrong_way * self.base[rows])
         return float(rise.clip(0).mean()), float((-rise).clip(0).mean())
 
-    def chance(self, model: Floats) -> float:
-        """That the model is shown as good as the base on both classes."""
-        material, chance = self.material, 1.0
-        for _, label, margin in material.recipe.margins.by_class():
+    def chance(self, excess: Floats) -> float:
+        """That a model is shown as good as the base on both classes, and certifies enough."""
+        material, margins = self.material, self.material.recipe.margins
+        spare = certified_share(material, excess) - self.certified + margins.certified
+        chance = float(ndtr(spare / _CERTIFIED_ERROR))
+        for _, label, margin in margins.by_class():
             total, seen = material.evidence(label)
-            chance *= float(chance_of_passing(*self.flips(model, label), total, margin, seen))
+            flips = self.flips(excess.max(axis=1), label)
+            chance *= float(chance_of_passing(*flips, total, margin, seen))
         return chance

@@ -24,8 +24,8 @@ class Hardening(Record):
     """How a site's model resists evasion. `build` searches for these."""
 
     certified_share: float = Field(0.4, ge=0, lt=1)  # of the false positives; 0 for no such forest
-    evasions: int = Field(3000, ge=0, le=100_000)  # simulated, for the main forest to learn
-    base_weight: float = Field(0.005, ge=0, le=100)  # of each, beside a vendor's row
+    evasions: int = Field(1500, ge=0, le=100_000)  # simulated, for the main forest to learn
+    base_weight: float = Field(0.01, ge=0, le=100)  # of each, beside a vendor's row
     base_share: float = Field(0.0, ge=0, le=1)  # of the base's score, that a site's trees add to
     gain_penalty: float = Field(0.0, ge=0, lt=1)  # the most that a column's gain is marked down
     column_share: float = Field(0.5, gt=0, le=1)  # of the learner's own share

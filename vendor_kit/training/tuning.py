@@ -20,7 +20,7 @@ from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.threshold import quantile_cut, shared_cuts, with_cuts
 from vendor_kit.training.candidate import Forests, site_cuts
 from vendor_kit.training.evasions import DEPTHS, Campaign
-from vendor_kit.training.forecast import Forecast, flagged
+from vendor_kit.training.forecast import Forecast, certified_share, flagged
 from vendor_kit.training.material import LocalRows, Material
 from vendor_kit.training.settings import Hardening, TriedHardening
 from vendor_kit.training.site_forests import Lesson, SiteTrainer
@@ -30,8 +30,8 @@ _CERTIFIED_SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 _STYLES: dict[str, dict[str, float]] = {
     "afresh, with keyed column penalties": {"gain_penalty": 0.8},
     "afresh": {},
-    "from half of the base": {"base_share": 0.5, "base_weight": 0.05},
-    "from the whole base": {"base_share": 1.0, "base_weight": 0.05},
+    "from half of the base": {"base_share": 0.5, "base_weight": 0.1},
+    "from the whole base": {"base_share": 1.0, "base_weight": 0.1},
 }
 _EVASION_FACTORS = {"heavier evasions": 10, "the heaviest evasions": 100, "no evasions": 0}
 _NEARLY_AS_MUCH = 0.02
@@ -71,10 +71,10 @@ class Base:
         return with_cuts(self.forests.model(self.material.recipe.columns), self._cuts(share))
 
     def excess(self, share: float) -> Floats:
-        """That model's margin on each calibration row, less its threshold."""
+        """The margins of that model's forests on each calibration row, less its threshold."""
         if not share or not self.forests.certified:
-            return self.material.base_calibration_margins - self.material.base.raw_threshold
-        return np.asarray((self._margins - self._cuts(share)).max(axis=1))
+            return self.material.base_calibration - self.material.base.raw_threshold
+        return self._margins - self._cuts(share)
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Tuner:
 
     def forecast(self, share: float) -> Forecast:
         """Against the base as it would be at this share."""
-        return Forecast(self.material, self.base.excess(share))
+        return Forecast.against(self.material, self.base.excess(share))
 
     def as_given(self, hardening: Hardening) -> TriedHardening:
         """What the vendor's own choice would achieve."""
@@ -189,7 +189,7 @@ class Tuner:
         return next(t for t in tried if cost(t) <= least + tolerance)
 
     def _judge(self, name: str, hardening: Hardening, trials: Sequence[Trial]) -> TriedHardening:
-        share, malicious = hardening.certified_share, self.material.calibration.labels == 1
+        share = hardening.certified_share
         forecast, chances, evaded = self.forecast(share), [], []
         for trial in trials:
             cuts, chance = site_cuts(forecast, trial.calibration, share)
@@ -198,7 +198,7 @@ class Tuner:
             )
             from_base = max(1 - np.minimum(as_it_is, variant).mean() for variant in altered)
             # A thief gets in nearly all that is not certified.
-            stolen = 1 - flagged(trial.calibration[malicious, 1:] - cuts[1:]).sum(axis=1).mean()
+            stolen = 1 - certified_share(self.material, trial.calibration - cuts)
             chances.append(chance)
             evaded.append((from_base + stolen) / 2)
         missed = fmean(self._missed(trial.calibration, share) for trial in trials)

@@ -110,10 +110,11 @@ def test_no_verdict_depends_on_a_label_not_yet_given(table, settings, strategy):
 def test_a_candidate_that_fails_the_gate_is_not_deployed(table, settings):
     strict = settings.model_copy(update={"margins": Margins(missed=1e-6, false_positives=1e-6)})
     planned = schedule(table, 3, until=np.datetime64("2020-12"))
-    experiment = Experiment([Strategy.INSITU], settings=strict)
-    frozen, insitu = run_timeline(table, planned, experiment).strategies
-    assert insitu.refused_updates == 2
-    assert insitu.f1 == frozen.f1
+    experiments = (Experiment([Strategy.INSITU], settings=strict, budget=n) for n in (5, 50))
+    few, many = (run_timeline(table, planned, each).strategies[1] for each in experiments)
+    assert few.refused_updates == many.refused_updates == 2
+    assert few.labels < many.labels
+    assert few.f1 == many.f1
 
 
 def test_seeds_differ_and_jobs_change_nothing(table, settings):
