@@ -86,7 +86,7 @@ def _kit_fault(site: Site, kit: KitEntry) -> InsituError | None:
     try:
         with installed_kit(site, kit):
             return None
-    except (InsituError, FileNotFoundError):
+    except InsituError, FileNotFoundError:
         remedy = "Repair it with `insitu kit install` and the vendor's file of that version."
         if site.link:
             remedy += f" Or delete {site.kit_path(kit.digest)}, which is then fetched again."

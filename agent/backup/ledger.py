@@ -24,7 +24,7 @@ def verify_log(connection: Connection, witnessed: Iterable[Head] = ()) -> Verifi
     )
     try:
         faults = list(islice(found, MOST_FAULTS))
-    except (LookupError, NoResultFound, TypeError, ValueError):
+    except LookupError, NoResultFound, TypeError, ValueError:
         faults = [Fault(None, "The log or a table is in a state that insitu never leaves it in.")]
     return replace(result, intact=not faults, faults=faults)
 

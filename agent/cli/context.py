@@ -38,7 +38,7 @@ def site_home(given: Path | None) -> Path:
     return SERVICE_HOME if SERVICE_HOME.is_dir() else Path.home() / ".local/share/insitu"
 
 
-def open_site(given: Path | None) -> "Site":
+def open_site(given: Path | None) -> Site:
     """The site's store, for commands that the Python API does not cover."""
     from agent.store.site import Site
 

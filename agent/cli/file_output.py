@@ -17,12 +17,12 @@ def when(moment: datetime) -> str:
     return f"{moment:%F %R}"
 
 
-def _verdict(file: "FileSummary") -> str:
+def _verdict(file: FileSummary) -> str:
     state = "disputed" if file.label == "disputed" else "labelled"
     return f"{file.verdict} ({state})" if file.label else file.verdict
 
 
-def print_files(files: Sequence["FileSummary"]) -> None:
+def print_files(files: Sequence[FileSummary]) -> None:
     """One line each. Every command takes the shortened hash."""
     print_table(
         ("SHA-256", "VERDICT", "SCORE", "FIRST SEEN (UTC)", "LAST SEEN", "PATH"),
@@ -40,7 +40,7 @@ def print_files(files: Sequence["FileSummary"]) -> None:
     )
 
 
-def print_record(file: "FileRecord") -> None:
+def print_record(file: FileRecord) -> None:
     """One file, with every sighting and how its verdict changed."""
     say(f"{_verdict(file)}  {file.path or ''}".rstrip())
     size = None if file.size is None else f"{file.size:,} bytes"

@@ -19,7 +19,7 @@ _ADVICE = {
 }
 
 
-def show_import(done: "Imported", dry_run: bool, as_json: bool) -> None:
+def show_import(done: Imported, dry_run: bool, as_json: bool) -> None:
     """Print what became of each row."""
     if as_json:
         rows = [row._asdict() for row in done.rows]
@@ -30,7 +30,7 @@ def show_import(done: "Imported", dry_run: bool, as_json: bool) -> None:
         note(f"Warning: {warning}")
 
 
-def _show_rows(done: "Imported", dry_run: bool) -> None:
+def _show_rows(done: Imported, dry_run: bool) -> None:
     counts = done.counts()
     print_table(
         ("RESULT", "LABEL", "HASH", "WHERE"),
@@ -53,7 +53,7 @@ def _show_rows(done: "Imported", dry_run: bool) -> None:
             say(advice)
 
 
-def show_list(found: Sequence["Listed"], as_json: bool) -> None:
+def show_list(found: Sequence[Listed], as_json: bool) -> None:
     """Print corrections."""
     if as_json:
         print_json({"corrections": [row._asdict() for row in found]})
@@ -78,7 +78,7 @@ def show_list(found: Sequence["Listed"], as_json: bool) -> None:
         )
 
 
-def show_confirmed(outcomes: Sequence["Outcome"], as_json: bool) -> None:
+def show_confirmed(outcomes: Sequence[Outcome], as_json: bool) -> None:
     """Print what `label confirm` did."""
     confirmed = sum(outcome.result != "passed_over" for outcome in outcomes)
     if as_json:
@@ -89,7 +89,7 @@ def show_confirmed(outcomes: Sequence["Outcome"], as_json: bool) -> None:
     say(f"Confirmed {confirmed:,} of {len(outcomes):,}.")
 
 
-def show_ending(ending: "Ending", verb: str, as_json: bool) -> None:
+def show_ending(ending: Ending, verb: str, as_json: bool) -> None:
     """Print which corrections have ended, and which models had learned from them."""
     if as_json:
         print_json(
@@ -116,6 +116,6 @@ def show_ending(ending: "Ending", verb: str, as_json: bool) -> None:
         say("That includes the active model: run `insitu retrain`, or `insitu rollback`.")
 
 
-def _facts(correction: "Correction") -> dict[str, str]:
+def _facts(correction: Correction) -> dict[str, str]:
     name = correction.sha256 or correction.digest
     return {"hash": name, "label": LABEL_NAMES[correction.label], "author": correction.author}

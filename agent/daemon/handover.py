@@ -32,7 +32,7 @@ def serve_handover(service: Service, client: Client) -> None:
             )
             with client.working():
                 verdict, seconds = service.timed(scan)
-        except (ValueError, KeyError, InsituError):
+        except ValueError, KeyError, InsituError:
             break  # the command is done, or goes on alone and meets the same error
         finally:
             for descriptor in descriptors:

@@ -169,7 +169,7 @@ class Listener:
     def _accept(self, listener: socket.socket) -> bool:
         try:
             connection, _ = listener.accept()
-        except (BlockingIOError, ConnectionError):
+        except BlockingIOError, ConnectionError:
             return False
         except OSError as error:  # out of descriptors or memory
             _log.warning("Cannot accept a client: %s.", error.strerror)

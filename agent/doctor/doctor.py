@@ -61,7 +61,7 @@ def _site(home: Path) -> str:
     try:
         if not (home / _MEMBERSHIP).exists():
             (home / _DATABASE).stat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise InsituError(
             f"There is no site in {home}.",
             "Run `insitu init` or `insitu restore`, or point --home or INSITU_HOME at your site.",

@@ -44,7 +44,7 @@ class Classifier:
     column_indices: Indices | None  # among the extractor's columns; None if it cannot scan files
 
     @classmethod
-    def load(cls, site: Site, connection: Connection, number: int | None = None) -> "Classifier":
+    def load(cls, site: Site, connection: Connection, number: int | None = None) -> Classifier:
         """The active model, unless `number` is given."""
         number = models.active_number(connection) if number is None else number
         model = models.load(site, models.entry(connection, number))

@@ -5,12 +5,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 SMALL_BYTES = 1 << 20  # such files are bounded by the number of threads, and never wait
 _AHEAD = 64  # items a thread, so that one slow file leaves the other threads work
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class ByteBudget:
@@ -43,12 +40,12 @@ class ByteBudget:
             self.give_back(size)
 
 
-def in_order(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int
-) -> Generator[_Result]:
+def in_order[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], jobs: int
+) -> Generator[Result]:
     """Two threads for each parser keep it busy: one reads and hashes while the other waits."""
     threads = ThreadPoolExecutor(2 * jobs)
-    pending: deque[Future[_Result]] = deque()
+    pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(threads.submit(work, item))

@@ -68,7 +68,7 @@ class Scanner:
         self._channel = "cli"
         self._original: Scanner | None = None  # whose parsers are closed once nothing holds it
 
-    def via(self, channel: str) -> "Scanner":
+    def via(self, channel: str) -> Scanner:
         """This scanner, for files that are to be recorded as having come by that channel."""
         view = copy(self)
         view._channel, view._original = channel, self

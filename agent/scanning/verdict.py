@@ -36,7 +36,7 @@ class Verdict:
     md5: str | None = None
     sha1: str | None = None
     cause: str | None = None
-    members: tuple["Verdict", ...] = ()  # what a container holds, at any depth
+    members: tuple[Verdict, ...] = ()  # what a container holds, at any depth
 
     def as_dict(self) -> dict[str, Any]:
         """The keys and values that `insitu scan --json` prints."""
@@ -44,16 +44,16 @@ class Verdict:
         return vars(self) | {"members": members}
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Verdict":
+    def from_dict(cls, fields: dict[str, Any]) -> Verdict:
         """The reverse of `as_dict`."""
         return replace(cls(**fields), members=tuple(cls(**held) for held in fields["members"]))
 
-    def as_eicar(self) -> "Verdict":
+    def as_eicar(self) -> Verdict:
         """This verdict, for the file by which admins test a scanner."""
         reason = "It is the EICAR test file"
         return replace(self, verdict="malicious", source="signature", reason=reason)
 
-    def as_error(self, cause: str | None, reason: str | None) -> "Verdict":
+    def as_error(self, cause: str | None, reason: str | None) -> Verdict:
         """This verdict, for a file that could not be judged."""
         return replace(self, verdict="error", cause=cause, reason=reason)
 

@@ -69,13 +69,13 @@ class Digests:
     md5: str
 
     @classmethod
-    def of(cls, data: bytes, sha256: str) -> "Digests":
+    def of(cls, data: bytes, sha256: str) -> Digests:
         """For a file whose SHA-256 is known already."""
         sha1, md5 = (hashlib.new(kind, data, usedforsecurity=False) for kind in ("sha1", "md5"))
         return cls(sha256, sha1.hexdigest(), md5.hexdigest())
 
     @classmethod
-    def of_pieces(cls, pieces: Iterable[bytes]) -> "Digests":
+    def of_pieces(cls, pieces: Iterable[bytes]) -> Digests:
         """For a file that is too large to hold."""
         hashes = [hashlib.new(kind, usedforsecurity=False) for kind in ("sha256", "sha1", "md5")]
         for piece in pieces:

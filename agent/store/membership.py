@@ -59,7 +59,7 @@ def _parsed(text: str) -> URL:
         raise InsituError("The database's URL has a second @.", "In a password, write it as %40.")
     try:
         return make_url(text.strip())
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise InsituError("The database's URL cannot be read.", _EXAMPLE) from None
 
 

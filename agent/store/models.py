@@ -123,8 +123,8 @@ def digest_of(content: bytes) -> str:
 def add(
     site: Site,
     connection: Connection,
-    model: "Model",
-    conformal: "Conformal | None",
+    model: Model,
+    conformal: Conformal | None,
     actor: str,
     **columns: object,
 ) -> ModelEntry:
@@ -151,7 +151,7 @@ def add(
     return entry(connection, number)
 
 
-def load(site: Site, model: ModelEntry) -> "Model":
+def load(site: Site, model: ModelEntry) -> Model:
     """Read a model's file, and refuse it unless it has its recorded digest."""
     # It brings Numba, which commands that only list models can do without.
     from vendor_kit.model.forests import Model

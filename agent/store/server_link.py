@@ -35,7 +35,7 @@ _log = logging.getLogger("insitu")
 class _SiteDatabase(PostgresDatabase):
     """It refuses at once while the link has a fault. A change is in force here when it returns."""
 
-    def __init__(self, link: "ServerLink", home: Path) -> None:
+    def __init__(self, link: ServerLink, home: Path) -> None:
         super().__init__(link.membership, home)
         self._link = link
 

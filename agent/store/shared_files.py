@@ -62,7 +62,7 @@ def secret(connection: Connection, name: str, identity: bytes) -> bytes:
     data = b"".join(pieces(connection, name))
     try:
         return _cipher(identity).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], name.encode())
-    except (InvalidTag, ValueError):
+    except InvalidTag, ValueError:
         raise InsituError(
             f"The site's {name} is damaged in the database, or is for another keys/identity.key.",
             "Copy both files from the folder of another admin host.",

@@ -147,7 +147,7 @@ def _time(text: str | None, *, day_ends: bool) -> float | None:
             raise ValueError
         given = isoparse(text)
         seconds = given.replace(tzinfo=given.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InsituError(
             f"{text!r} is not a time.",
             "Give an age such as 12h, 3d or 2w, or a time in UTC such as 2026-03-04 or"

@@ -3,7 +3,6 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -18,10 +17,9 @@ _DEEP_KEY = re.compile(
     r"""^[ \t[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){16}""",
     re.MULTILINE,
 )
-_Settings = TypeVar("_Settings", bound=Record)
 
 
-def read_settings(path: Path, kind: type[_Settings]) -> _Settings:
+def read_settings[Settings: Record](path: Path, kind: type[Settings]) -> Settings:
     """The settings in a TOML file, or an error that names the line or key at fault."""
     try:
         text = read_small(path, MAX_SETTINGS_BYTES).decode("utf-8-sig")

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from typing import TypeVar, cast
+from typing import cast
 
 StrPath = str | os.PathLike[str]
-_Item = TypeVar("_Item", bound=StrPath)
 
 
-def listed(items: _Item | Iterable[_Item]) -> list[_Item]:
+def listed[Item: StrPath](items: Item | Iterable[Item]) -> list[Item]:
     """One path or several, as a list. A text is one path, not a series of letters."""
-    return [cast(_Item, items)] if isinstance(items, str | os.PathLike) else list(items)
+    return [cast(Item, items)] if isinstance(items, str | os.PathLike) else list(items)

@@ -72,7 +72,9 @@ def search_ratio(
     grid = np.round(np.arange(natural - _STEP, max(_HIGHEST, natural) + 1e-9, _STEP), 2)
     for share in grid[grid > 0].tolist():
         flagged = fit_and_flag(fitting[downsample(labels[fitting], share, rng)], validation)
-        by_slot = map(Counts.of, np.split(flagged, ends), (labels[rows] for rows in slots))
+        by_slot = map(
+            Counts.of, np.split(flagged, ends), (labels[rows] for rows in slots), strict=False
+        )
         trials.append(
             Trial(
                 share=share,

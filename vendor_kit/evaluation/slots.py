@@ -64,7 +64,7 @@ def split_by_time(
         )
     edges = np.arange(first + train_months, last + 1, slot_months)
     _, training, *tests, _ = np.split(order, np.searchsorted(months, [first, *edges, last + 1]))
-    return training, list(map(Slot, edges, tests))
+    return training, list(map(Slot, edges, tests, strict=False))
 
 
 def shared_period(seen: Dates, labels: Labels) -> Flags:

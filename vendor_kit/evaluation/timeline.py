@@ -42,7 +42,7 @@ class Gain(Record):
     high: float
 
     @classmethod
-    def of(cls, ours: Sequence[float | None], theirs: Sequence[float | None]) -> "Gain | None":
+    def of(cls, ours: Sequence[float | None], theirs: Sequence[float | None]) -> Gain | None:
         gaps = np.array(ours, float) - np.array(theirs, float)
         if len(gaps) < 2 or np.isnan(gaps).any():
             return None

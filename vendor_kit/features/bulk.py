@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from vendor_kit.features.pool import ExtractorPool, Limits
 from vendor_kit.features.result import Extraction
@@ -18,8 +18,6 @@ from vendor_kit.features.samples import NotPE, UnreadableSample, read_sample
 _REMEMBERED = 10_000  # 100 MB of vectors
 _FILES_A_TASK = 16
 _BATCH_BYTES = 2 << 20
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class FileResult:
     extraction: Extraction | None = None  # None: the file is not a Windows program
 
 
-Results = Generator[FileResult, None, None]
+Results = Generator[FileResult]
 
 
 class FileExtractor:
@@ -121,7 +119,7 @@ def _batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
         yield batch
 
 
-def _started_ahead(work: Iterable[Item], distance: int) -> Iterator[Item]:
+def _started_ahead[Item](work: Iterable[Item], distance: int) -> Iterator[Item]:
     """Draw `distance` items ahead of the consumer, and no further."""
     waiting: deque[Item] = deque()
     for item in work:

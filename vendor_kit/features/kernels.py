@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import ParamSpec, TypeVar, cast
+from typing import cast
 
 import numba
 from numba.core.caching import FunctionCache
@@ -10,11 +10,10 @@ from numba.core.runtime import rtsys
 
 from vendor_kit.features.cache import cache_directory
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def kernel[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Compile `function` at its first call. It runs without the GIL and checks no bounds.
 
     Numba notices changes only in a kernel's own file, so the kernels that it calls and the

@@ -67,7 +67,7 @@ class Workers:
                 self._idle.pop().close()
 
     @contextmanager
-    def borrowed(self) -> Iterator["Worker"]:
+    def borrowed(self) -> Iterator[Worker]:
         """A worker, which serves again only if the block ends well."""
         with self._turns:
             worker, spent = self._borrow(), True
@@ -77,12 +77,12 @@ class Workers:
             finally:
                 self._give_back(worker, spent)
 
-    def _started(self) -> "Worker":
+    def _started(self) -> Worker:
         worker = Worker(self._module, self._memory_bytes)
         self._workers.add(worker)
         return worker
 
-    def _borrow(self) -> "Worker":
+    def _borrow(self) -> Worker:
         with self._lock:
             while self._idle:
                 worker = self._idle.pop()
@@ -97,7 +97,7 @@ class Workers:
             except OSError as error:
                 raise WorkerError(f"No parser could be started ({error.strerror})") from error
 
-    def _give_back(self, worker: "Worker", spent: bool) -> None:
+    def _give_back(self, worker: Worker, spent: bool) -> None:
         with self._lock:
             if not spent and not self._closed:
                 self._idle.append(worker)

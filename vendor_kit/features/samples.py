@@ -34,7 +34,7 @@ def walk(paths: Iterable[Path]) -> Iterator[Path]:
             current, may_be_folder = pending.pop()
             try:
                 children = _children(current) if may_be_folder else None
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 children = None
             if children is None:
                 yield current

@@ -67,7 +67,7 @@ class Gate(Record):
     checks: tuple[Check, ...]
 
     @classmethod
-    def of(cls, checks: Sequence[Check]) -> "Gate":
+    def of(cls, checks: Sequence[Check]) -> Gate:
         return cls(passed=not any(check.blocks for check in checks), checks=tuple(checks))
 
 
@@ -80,7 +80,7 @@ class Paired:
     labels: Labels
     clusters: Indices
 
-    def where(self, kept: Flags) -> "Paired":
+    def where(self, kept: Flags) -> Paired:
         """Only those rows."""
         return Paired(self.before[kept], self.after[kept], self.labels[kept], self.clusters[kept])
 

@@ -23,7 +23,7 @@ class Overlap(Record):
     jaccard: float | None
 
     @classmethod
-    def of(cls, first: Flags, second: Flags) -> "Overlap":
+    def of(cls, first: Flags, second: Flags) -> Overlap:
         jaccard = Rate.of((first & second)[first | second])
         return cls(
             first=int(first.sum()),
@@ -60,7 +60,7 @@ class Diversity(Record):
     @classmethod
     def of(
         cls, gains: tuple[Floats, Floats], flagged: tuple[Flags, Flags], labels: Labels
-    ) -> "Diversity":
+    ) -> Diversity:
         """`gains` are each column's share of a model's split gain."""
         malicious = labels == 1
         first, second = (verdicts != malicious for verdicts in flagged)

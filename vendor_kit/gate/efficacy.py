@@ -10,7 +10,7 @@ class Efficacy(Record):
     false_positives: Rate
 
     @classmethod
-    def of(cls, flagged: Flags, labels: Labels) -> "Efficacy":
+    def of(cls, flagged: Flags, labels: Labels) -> Efficacy:
         return cls(
             missed=Rate.of(~flagged[labels == 1]), false_positives=Rate.of(flagged[labels == 0])
         )

@@ -28,13 +28,13 @@ class Rate(Record):
     high: float
 
     @classmethod
-    def counted(cls, count: int, total: int) -> "Rate":
+    def counted(cls, count: int, total: int) -> Rate:
         low, high = clopper_pearson(count, total, 0.025)
         rate = count / total if total else None
         return cls(count=count, total=total, rate=rate, low=low, high=high)
 
     @classmethod
-    def of(cls, events: Flags) -> "Rate":
+    def of(cls, events: Flags) -> Rate:
         return cls.counted(int(events.sum()), len(events))
 
     def __str__(self) -> str:

@@ -4,7 +4,6 @@ import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -15,7 +14,6 @@ from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import write_atomically
 from vendor_kit.kit.envelope import Succession, endorse
 
-_Key = TypeVar("_Key", Ed25519PrivateKey, X25519PrivateKey)
 _FORMAT = 1
 _MOST_BYTES = 1 << 16
 
@@ -81,7 +79,9 @@ def _wrong_key(path: Path, name: str) -> InsituError:
     return InsituError(f"{path} is not a {name} file.", f"Give the {name} that keygen wrote.")
 
 
-def read_private_key(path: Path, kind: type[_Key], name: str) -> _Key:
+def read_private_key[Key: (Ed25519PrivateKey, X25519PrivateKey)](
+    path: Path, kind: type[Key], name: str
+) -> Key:
     try:
         key = serialization.load_pem_private_key(_read(path), None)
     except (ValueError, TypeError, UnsupportedAlgorithm) as error:

@@ -31,7 +31,7 @@ class Probes(Record):
     scores: tuple[ScoreProbe, ...]
 
     @classmethod
-    def of(cls, base: Model, rows: Vectors, files: dict[bytes, Vectors]) -> "Probes":
+    def of(cls, base: Model, rows: Vectors, files: dict[bytes, Vectors]) -> Probes:
         return cls(
             files=tuple(
                 FileProbe(content=base64.b64encode(content).decode(), vector=vector.tolist())

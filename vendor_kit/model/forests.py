@@ -115,7 +115,7 @@ class Model:
     def flags(self, vectors: Vectors) -> Flags:
         return self.verdicts(self.margins(vectors))
 
-    def over(self, columns: tuple[str, ...]) -> "Model | None":
+    def over(self, columns: tuple[str, ...]) -> Model | None:
         """For comparing only: this model on rows with other columns, if those include its own."""
         if columns == self.columns:
             return self
@@ -152,7 +152,7 @@ class Model:
         return stored.model_dump_json(exclude_none=True).encode()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Model":
+    def from_bytes(cls, content: bytes) -> Model:
         try:
             stored = _StoredModel.model_validate_json(content)
         except ValidationError as error:

@@ -41,12 +41,12 @@ class Rows:
     batches: Callable[[], Iterator[Vectors]]
 
     @classmethod
-    def of(cls, vectors: Vectors, labels: Labels) -> "Rows":
+    def of(cls, vectors: Vectors, labels: Labels) -> Rows:
         digests = vector_digests(vectors)
         return cls(vectors.shape[1], labels.astype(np.int8), digests, partial(_slices, vectors))
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
         return cls(
             parts[0].width,
             np.concatenate([part.labels for part in parts]),
@@ -57,7 +57,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def where(self, kept: Flags) -> "Rows":
+    def where(self, kept: Flags) -> Rows:
         def batches() -> Iterator[Vectors]:
             start = 0
             for batch in self.batches():
@@ -68,18 +68,18 @@ class Rows:
 
         return Rows(self.width, self.labels[kept], self.digests[kept], batches)
 
-    def only(self, rows: Indices) -> "Rows":
+    def only(self, rows: Indices) -> Rows:
         """Those rows, each once and in their present order."""
         return self.where(np.isin(np.arange(len(self)), rows))
 
-    def narrowed(self, places: Indices) -> "Rows":
+    def narrowed(self, places: Indices) -> Rows:
         """Only those columns. The digests stay those of the whole vectors."""
         if len(places) == self.width:
             return self
         narrow = lambda: (batch.take(places, axis=1) for batch in self.batches())  # noqa: E731
         return replace(self, width=len(places), batches=narrow)
 
-    def sample(self, per_class: int, rng: np.random.Generator) -> "Rows":
+    def sample(self, per_class: int, rng: np.random.Generator) -> Rows:
         drawn = [rng.permutation(np.flatnonzero(self.labels == y))[:per_class] for y in (0, 1)]
         return self.only(np.concatenate(drawn))
 
@@ -95,7 +95,7 @@ class Rows:
             start += len(batch)
         return whole
 
-    def in_memory(self) -> "Rows":
+    def in_memory(self) -> Rows:
         return replace(self, batches=partial(_slices, self.vectors()))
 
     def margins(self, model: Model) -> Floats:

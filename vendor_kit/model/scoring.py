@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from typing import cast
 
 import numba
 import numpy as np
@@ -14,15 +14,15 @@ from vendor_kit.model.trees import Nodes
 
 _BLOCK_ROWS = 128  # rows that pass each split together, in the processor's vector registers
 _FEWEST_FOR_A_BLOCK = 12
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 
-def inner(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def inner[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """A kernel's helper. It cannot allocate, and so skips the counting of references to arrays,
     which would cost twenty times its work."""
     compiled = numba.njit(function, _nrt=False, forceinline=True, error_model="numpy")
-    return cast(Callable[_Arguments, _Result], compiled)
+    return cast(Callable[Arguments, Result], compiled)
 
 
 @inner

@@ -23,7 +23,7 @@ class Space:
     projection: Vectors
 
     @classmethod
-    def of(cls, reference: Vectors) -> "Space":
+    def of(cls, reference: Vectors) -> Space:
         reference = reference[:: -(-len(reference) // _REFERENCE_ROWS)]
         width = reference.shape[1]
         levels = np.sort(reference, axis=0)[np.arange(_LEVELS) * len(reference) // _LEVELS].T

@@ -41,7 +41,7 @@ class Booster:
     gains: Floats
 
     @classmethod
-    def parse(cls, text: str) -> "Booster":
+    def parse(cls, text: str) -> Booster:
         try:
             return _parse(text)
         except (ValueError, KeyError, IndexError, OverflowError) as fault:
@@ -51,7 +51,7 @@ class Booster:
                 "Save a binary classifier with Booster.save_model(), and copy the whole file.",
             ) from fault
 
-    def moved(self, places: NDArray[np.int32], names: tuple[str, ...]) -> "Booster":
+    def moved(self, places: NDArray[np.int32], names: tuple[str, ...]) -> Booster:
         """The same trees, reading column i from `places[i]`. It has no text to store."""
         column = np.where(self.nodes.column < 0, self.nodes.column, places[self.nodes.column])
         gains = np.zeros(len(names))

@@ -102,7 +102,7 @@ class _Window:
     flagged: float
 
     @classmethod
-    def of(cls, verdicts: Verdicts, rows: NDArray[np.intp]) -> "_Window":
+    def of(cls, verdicts: Verdicts, rows: NDArray[np.intp]) -> _Window:
         return cls(
             np.sort(verdicts.scores[rows]),
             None if verdicts.reliable is None else float((~verdicts.reliable[rows]).mean()),

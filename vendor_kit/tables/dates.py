@@ -55,7 +55,7 @@ def _spelled(text: str, day_first: bool) -> datetime:
     try:
         with warnings.catch_warnings(action="error"):  # An unknown time zone only warns.
             return parser.parse(text[:100], dayfirst=day_first, default=_UNIX_EPOCH)
-    except (ValueError, OverflowError, Warning):
+    except ValueError, OverflowError, Warning:
         raise ValueError("is not a date") from None
 
 

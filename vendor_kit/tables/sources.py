@@ -102,7 +102,7 @@ def with_constants(source: TableSource, constants: Mapping[str, str]) -> TableSo
 
 
 def _parquet_blocks(
-    path: Path, file: "pa.parquet.ParquetFile", text: list[int], numeric: list[int]
+    path: Path, file: pa.parquet.ParquetFile, text: list[int], numeric: list[int]
 ) -> Iterator[Block]:
     from vendor_kit.tables.parquet_limits import check_text_size
 

@@ -102,7 +102,7 @@ class TableWriter:
             self._writer = self._open(batch.schema)
         self._writer.write_batch(batch)
 
-    def _open(self, schema: "pa.Schema") -> Any:
+    def _open(self, schema: pa.Schema) -> Any:
         if self._separator is None:
             from pyarrow.parquet import ParquetWriter
 
@@ -115,7 +115,7 @@ class TableWriter:
         return CSVWriter(self._stream, schema, write_options=options)
 
 
-def _record_batch(parts: list[tuple[Table, Extra]], as_sheet: bool) -> "pa.RecordBatch":
+def _record_batch(parts: list[tuple[Table, Extra]], as_sheet: bool) -> pa.RecordBatch:
     import pyarrow as pa
 
     tables = [table for table, _ in parts]

@@ -138,9 +138,8 @@ class Examination:
     @cached_property
     def _certified_benign(self) -> Flags:
         model, corrections = self.candidate.model, self.corrections
-        return np.logical_and(
-            model.certifies(model.forest_margins(corrections.vectors)), corrections.labels == 0
-        )
+        certified = model.certifies(model.forest_margins(corrections.vectors))
+        return np.asarray(certified & (corrections.labels == 0))
 
     def _still_certified(self) -> tuple[str, ...]:
         count = self._certified_benign.sum()
@@ -157,7 +156,7 @@ class Examination:
         """The fewest corrections that carry most of the blame, worst first."""
         ignored = any(check.blocks and check.name != gate.NEW_ALERTS for check in local)
         marked = holes.sharers | self._certified_benign & ignored
-        shares = marked / max(1, marked.sum())
+        shares = marked / max(1, int(marked.sum()))
         if any(check.outcome is gate.Outcome.FAILED for check in errors):
             shares = shares + blame_for_errors(self.material, self.candidate, self.corrections)
         shares = shares / (shares.sum() or 1)

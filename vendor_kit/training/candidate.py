@@ -39,7 +39,7 @@ class Forests:
     certified: Forest | None = None
 
     @classmethod
-    def train(cls, trainer: SiteTrainer, lesson: Lesson) -> "Forests":
+    def train(cls, trainer: SiteTrainer, lesson: Lesson) -> Forests:
         """Both, as far as the lesson's hardening asks for them."""
         return cls(trainer.main_forest(lesson), trainer.certified_forest(lesson))
 

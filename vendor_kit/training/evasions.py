@@ -57,7 +57,7 @@ class Campaign:
     @classmethod
     def on(
         cls, rows: Rows, control: Control, count: int = ATTACKED_ROWS, threads: int = 1
-    ) -> "Campaign":
+    ) -> Campaign:
         """The same rows always give the same campaign."""
         rng = np.random.default_rng(0)
         origins = np.sort(rng.permutation(np.flatnonzero(rows.labels == 1))[:count])
@@ -70,7 +70,7 @@ class Campaign:
     @classmethod
     def behind(
         cls, evasions: Sequence[Evasions], rows: Rows, control: Control, threads: int = 1
-    ) -> "Campaign":
+    ) -> Campaign:
         """The campaign on these rows that found these evasions."""
         return cls.on(rows, control, len(evasions[0].origins), threads)
 

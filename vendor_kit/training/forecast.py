@@ -35,7 +35,7 @@ class Forecast:
     certified: float  # the share of their malware that it certifies
 
     @classmethod
-    def against(cls, material: Material, excess: Floats) -> "Forecast":
+    def against(cls, material: Material, excess: Floats) -> Forecast:
         """`excess` has a column for each of the base's forests, the certified one last."""
         return cls(material, excess.max(axis=1), certified_share(material, excess))
 

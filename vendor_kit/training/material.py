@@ -29,7 +29,7 @@ class Material:
     holdout: Rows
     known_groups: Groups | None = None  # of the holdout, where `build` has worked them out
 
-    def with_recipe(self, **changes: object) -> "Material":
+    def with_recipe(self, **changes: object) -> Material:
         """The same rows and base, with these fields of the recipe changed."""
         return replace(self, recipe=self.recipe.model_copy(update=changes))
 
@@ -104,13 +104,13 @@ class LocalRows:
     labels: Labels
 
     @classmethod
-    def none(cls, width: int) -> "LocalRows":
+    def none(cls, width: int) -> LocalRows:
         return cls((), np.empty((0, width), np.float32), np.empty(0, np.int8))
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def where(self, kept: Flags) -> "LocalRows":
+    def where(self, kept: Flags) -> LocalRows:
         names = tuple(self.names[row] for row in np.flatnonzero(kept))
         return LocalRows(names, self.vectors[kept], self.labels[kept])
 

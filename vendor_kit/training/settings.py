@@ -31,7 +31,7 @@ class Hardening(Record):
     column_share: float = Field(0.5, gt=0, le=1)  # of the learner's own share
     row_share: float = Field(0.7, gt=0, le=1)  # that each tree learns from
 
-    def without_evasions(self) -> "Hardening":
+    def without_evasions(self) -> Hardening:
         """The same, with no simulated evasions to learn."""
         return self.model_copy(update={"evasions": 0})
 

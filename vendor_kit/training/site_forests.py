@@ -70,7 +70,7 @@ class SiteTrainer:
             found.append(self._hardener.evasions(self.active, own, rng))
         return _malicious(np.concatenate(found))
 
-    def for_one_thread(self) -> "SiteTrainer":
+    def for_one_thread(self) -> SiteTrainer:
         """A copy for fits that run side by side. It keeps what has been worked out so far."""
         single = copy(self)
         vars(single).update(threads=1, progress=silent)

@@ -29,7 +29,7 @@ _LABELLED_SHOWN = 10
 
 
 @contextmanager
-def _caught_up(home: Path | None) -> Iterator["Site"]:
+def _caught_up(home: Path | None) -> Iterator[Site]:
     from agent.triage.alerts import catch_up
 
     with open_site(home) as site:
@@ -69,7 +69,7 @@ def list_clusters(
         say("No alert is open.")
 
 
-def _latest(cluster: "Cluster") -> str:
+def _latest(cluster: Cluster) -> str:
     name = "".join(file.path or file.sha256 for file in cluster.examples[:1])
     return f"{name}  [{cluster.remark}]" if cluster.remark else name
 
@@ -109,7 +109,7 @@ def show(
         print_files(labelled)
 
 
-def _print_traits(traits: "Traits", cluster: "Cluster") -> None:
+def _print_traits(traits: Traits, cluster: Cluster) -> None:
     say()
     if cluster.alerts > 1:
         who = "they" if traits.compared == cluster.alerts else f"the latest {traits.compared}"
@@ -172,7 +172,7 @@ def label(
             print_json(done) if as_json else _print_labelled(done, word)
 
 
-def _print_labelled(done: "Labelled", word: Word) -> None:
+def _print_labelled(done: Labelled, word: Word) -> None:
     say(f"Labelled {counted(done.labelled, 'file')} {word}. `insitu label undo` takes that back.")
     if done.disputed:
         say(f"Another analyst disputes {done.disputed:,}: `insitu label list --state disputed`.")

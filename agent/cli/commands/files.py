@@ -86,7 +86,7 @@ def files(
         note(f"These are the first {limit:,}. --limit N gives more.")
 
 
-def _print_csv(found: "FileList") -> None:
+def _print_csv(found: FileList) -> None:
     from agent.triage.files import FileSummary
     from vendor_kit.tables.write import write_csv
 

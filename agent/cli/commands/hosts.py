@@ -20,7 +20,7 @@ app.add_typer(hosts, name="hosts")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What the site calls the host.")]
 
 
-def print_hosts(listed: Sequence["Host"]) -> None:
+def print_hosts(listed: Sequence[Host]) -> None:
     """A table of the hosts, and then their problems."""
     print_table(
         ("Host", "Role", "Daemon", "Model", "Last contact (UTC)", "Version"),

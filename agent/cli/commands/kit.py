@@ -33,7 +33,7 @@ def install(
     """Verify and install a newer kit. The active model stays until you approve another."""
     from agent.kits.upgrade import install_kit, keep_retraining, preview
 
-    def confirm(upgrade: "Upgrade") -> None:
+    def confirm(upgrade: Upgrade) -> None:
         for line in _changes(upgrade):
             note(line) if as_json else say(line)
         if yes or not upgrade.ends_retraining:
@@ -63,7 +63,7 @@ def install(
             say(f"Next: `insitu approve {done.base}`.")
 
 
-def _changes(upgrade: "Upgrade") -> list[str]:
+def _changes(upgrade: Upgrade) -> list[str]:
     lines = [f"Kit version {upgrade.version} replaces {upgrade.current_version}, for good."]
     if upgrade.new_signer:
         lines.append(f"The vendor's key becomes {upgrade.signer}, and the earlier one is refused.")

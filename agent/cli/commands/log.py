@@ -100,7 +100,7 @@ def verify(
     raise typer.Exit(0 if result.intact else 1)
 
 
-def _witnessed(given: list[str], text: typer.FileText | None, home: Path) -> set["Head"]:
+def _witnessed(given: list[str], text: typer.FileText | None, home: Path) -> set[Head]:
     from agent.store.system_log import heads_in
 
     witnessed: set[Head] = set()

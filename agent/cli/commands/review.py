@@ -70,7 +70,7 @@ def review(
             _ask(site, items)
 
 
-def _write_sheet(path: Path, items: Sequence["ReviewItem"]) -> None:
+def _write_sheet(path: Path, items: Sequence[ReviewItem]) -> None:
     from vendor_kit.common.files import write_atomically
     from vendor_kit.tables.write import write_csv
 
@@ -82,7 +82,7 @@ def _write_sheet(path: Path, items: Sequence["ReviewItem"]) -> None:
     write_atomically(path, text.getvalue().encode("utf-8-sig"))
 
 
-def _ask(site: "Site", items: Sequence["ReviewItem"]) -> None:
+def _ask(site: Site, items: Sequence[ReviewItem]) -> None:
     """Each label is stored as its key is pressed, and binds to that one file."""
     from agent.labels.corrections import submit, withdraw
     from agent.labels.decisions import Statement
@@ -110,7 +110,7 @@ def _ask(site: "Site", items: Sequence["ReviewItem"]) -> None:
     say(f"Labelled {labelled}." + (" `insitu retrain` learns from them." if labelled else ""))
 
 
-def _show(item: "ReviewItem", number: int, total: int) -> None:
+def _show(item: ReviewItem, number: int, total: int) -> None:
     say()
     say(f"{number}/{total}  {item.path or '(no path)'}")
     say(f"  sha256   {item.sha256}")
@@ -124,7 +124,7 @@ def _key(prompt: str) -> str:
     while True:
         try:
             key = typer.getchar().lower()
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             return "q"
         if not key:
             return "q"

@@ -78,7 +78,7 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     _say_next_model(now)
 
 
-def _say_next_model(now: "Status") -> None:
+def _say_next_model(now: Status) -> None:
     candidates = [number for number in now.awaiting_approval if number != now.base]
     for number in candidates:
         say(f"Model {number} awaits you: `insitu show {number}`, then approve or reject it.")

@@ -65,7 +65,7 @@ class Answer(Record):
     path: str | None = Field(
         None, description="On look-up: where the file was last seen. Of a member: its name."
     )
-    members: list["Answer"] | None = Field(None, description="What a container holds.")
+    members: list[Answer] | None = Field(None, description="What a container holds.")
     containers: list[Holder] | None = Field(None, description="On look-up: what held this file.")
     corrections: list[Correction] | None = Field(None, description="On look-up.")
 

@@ -143,7 +143,7 @@ class Retrainer:
             process_group=0,
         )
 
-    def _reap(self, child: "subprocess.Popen[bytes]") -> None:
+    def _reap(self, child: subprocess.Popen[bytes]) -> None:
         said = child.communicate()[0].decode(errors="replace").strip()
         self._child, self._due_since, now = None, None, time.time()
         if child.returncode == retrain_process.BUSY:

@@ -70,7 +70,7 @@ def test_constraints_match_the_reference_without_its_quirks(answers):
 def test_slot_metrics_match_the_reference(answers):
     case = answers["slot_metrics"][0]
     flagged, labels = ([np.array(row) for row in case[key]] for key in ("y_pred", "y_true"))
-    counts = list(map(Counts.of, flagged, labels))
+    counts = list(map(Counts.of, flagged, labels, strict=True))
     assert counts == list(zip(case["tp"], case["fn"], case["fp"], case["tn"], strict=True))
     assert [slot.recall for slot in counts] == pytest.approx(case["tpr"])
     assert [slot.false_positive_rate for slot in counts] == pytest.approx(case["fpr"])

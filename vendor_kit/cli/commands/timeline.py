@@ -116,7 +116,7 @@ def _figure(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
 
 
-def _print(result: "Timeline") -> None:
+def _print(result: Timeline) -> None:
     slots = result.slots
     say(
         f"Trained on {result.training_rows:,} rows; tested on {sum(s.rows for s in slots):,} in "

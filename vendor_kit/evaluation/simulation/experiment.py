@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,9 +20,6 @@ from vendor_kit.training.keyed import keyed_digest, keyed_rng
 from vendor_kit.training.material import Material
 from vendor_kit.training.plain import reseeded
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
-
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -70,11 +66,11 @@ class Experiment:
     def rng(self, purpose: str) -> np.random.Generator:
         return keyed_rng(self._secret("experiment"), purpose)
 
-    def each(
-        self, step: str, work: Callable[[_Task], _Result], tasks: Sequence[_Task]
-    ) -> list[_Result]:
+    def each[Task, Result](
+        self, step: str, work: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> list[Result]:
         """Threads are enough: LightGBM and the attacks run without the GIL."""
-        results: list[_Result] = []
+        results: list[Result] = []
         with ThreadPoolExecutor(self.jobs) as pool:
             self.progress(step, 0, len(tasks))
             for result in pool.map(work, tasks):

@@ -57,7 +57,7 @@ class Finding(NamedTuple):
         return self.cause == Cause.TIME
 
     @classmethod
-    def fault(cls, cause: Cause | None, reason: str, parent: str = "", name: str = "") -> "Finding":
+    def fault(cls, cause: Cause | None, reason: str, parent: str = "", name: str = "") -> Finding:
         """By default, a fault of the outermost container as a whole."""
         return cls(parent, name, Kind.FAULT, cause=cause, reason=reason)
 

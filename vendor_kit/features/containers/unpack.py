@@ -114,7 +114,7 @@ class _Job:
             else:
                 self._examine(found, held, depth)
 
-    def _examine(self, found: Finding, held: "_Held", depth: int) -> None:
+    def _examine(self, found: Finding, held: _Held, depth: int) -> None:
         assert found.sha256
         content = held.content()
         program = is_program(content)
