@@ -14,8 +14,8 @@ from tests.support import ROOT
 
 UNIT = ROOT / "packaging/insitu.service"
 
-# This host as it is, but with no network, no compiler, and every write kept in memory. When its
-# first process ends, its files and processes are gone.
+# This host as it is, but with no network, no compiler, not the Python that was packaged, and every
+# write kept in memory. When its first process ends, its files and processes are gone.
 _THROWAWAY = """
 set -e
 mount -t tmpfs -o mode=755 none /run
@@ -27,6 +27,7 @@ for folder in etc home root tmp usr var; do
     mount -t overlay -o "$options" none "/$folder"
 done
 mount -t tmpfs -o mode=755 none /srv
+mount -t tmpfs none "$0"
 for compiler in /usr/bin/cc /usr/bin/gcc /usr/bin/g++ /usr/bin/clang /usr/bin/ld; do
     if [ -e "$compiler" ]; then mount --bind /dev/null "$compiler"; fi
 done
@@ -80,8 +81,9 @@ def package(tmp_path):
 @pytest.fixture
 def host(package):
     namespaces = ["--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    python = subprocess.check_output(["uv", "python", "find", "--system"], cwd=ROOT, text=True)
     with subprocess.Popen(
-        ["unshare", *namespaces, "sh", "-c", _THROWAWAY],
+        ["unshare", *namespaces, "sh", "-c", _THROWAWAY, Path(python.strip()).resolve().parents[1]],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -99,6 +101,15 @@ def test_the_unit_is_hardened():
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", analysis)[1]) <= 2.5
     settings = set(UNIT.read_text().splitlines())
     assert settings >= {"User=insitu", "PrivateNetwork=yes", "OOMPolicy=continue"}
+
+
+def test_a_python_that_needs_this_machines_libraries_is_refused(tmp_path):
+    if not (debians := Path("/usr/bin/python3")).exists():
+        pytest.skip("needs the system's own Python")
+    command = [debians, ROOT / "packaging/copy-python", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.search(r"not relocatable.* libz\.so.*\nRun `uv python install`", done.stderr)
 
 
 def start_service(host):
@@ -130,10 +141,13 @@ def test_install_work_upgrade_and_remove(host, quick_kit, keys, files):
     host.run("test -f /usr/share/doc/insitu/docs/operate.md")
     documents = host.root / "usr/share/doc/insitu"
     notices = (documents / "copyright").read_text()
-    libraries = host.root / "usr/lib/insitu/lib/python3.11/site-packages"
+    (libraries,) = host.root.glob("usr/lib/insitu/lib/python*/site-packages")
+    assert re.search(r"^Python 3\S+: PSF-2.0$", notices, re.MULTILINE)
     listed = re.findall(r"^\S+ [\d.]+\S*: .+\n    (.+)$", notices, re.MULTILINE)
-    assert len(listed) == len([*libraries.glob("*.dist-info")]) - 1
+    assert len(listed) == len([*libraries.glob("*.dist-info")])  # with Python, without insitu
     assert all((libraries / name).is_file() for name in listed)
+    zones = "import zoneinfo; print(*zoneinfo.TZPATH)"
+    assert host.run(f"/usr/lib/insitu/bin/python -c '{zones}'") == "/usr/share/zoneinfo\n"
     version = host.run("dpkg-query --show --showformat '${Version}' insitu")
     assert host.run("zcat /usr/share/doc/insitu/changelog.gz").startswith(f"insitu ({version}) ")
     assert host.run("zcat /usr/share/doc/insitu/NEWS.gz") == (ROOT / "CHANGELOG.md").read_text()
