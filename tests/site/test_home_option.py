@@ -4,6 +4,8 @@ import pytest
 import typer.main
 
 from agent.cli.main import app
+from agent.hosts.invitations import Invitation
+from agent.store.membership import Membership
 from tests.agent.sites import contents
 from tests.support import invoke
 from vendor_kit.common.errors import InsituError
@@ -28,12 +30,21 @@ def name_the_folder(folder):
 @pytest.mark.parametrize("command", list(commands()))
 def test_the_option_wins(command, home, quick_kit, keys, tmp_path, monkeypatch):
     (table := tmp_path / "labels.csv").write_text(f"sha256,label\n{HASH},benign\n")
+    url = f"postgresql://insitu@/insitu?host={tmp_path}"  # no server is there
+    membership = Membership(host="gateway", role="scanner", url=url)
+    (invitation := tmp_path / "invitation").write_text(
+        Invitation(membership=membership, settings="", identity_key=None).model_dump_json()
+    )
     output = ["-o", tmp_path / "out.csv"]
     arguments = {
         **dict.fromkeys(["show", "approve", "reject", "replay"], (0,)),
         **dict.fromkeys(["explain", "token create", "token revoke"], (HASH,)),
         **{f"label {word}": [HASH] for word in ("benign", "malicious", "confirm", "withdraw")},
         **dict.fromkeys(["label import", "scan", "restore"], (table,)),
+        "hosts add": ["gateway", *output],
+        "hosts remove": ["gateway"],
+        "join": [invitation],
+        "move": ["--database", url],
         "label settle": [HASH, "--as", "benign"],
         "backup": [tmp_path / "backup"],
         "kit install": [quick_kit],
