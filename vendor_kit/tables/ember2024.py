@@ -4,7 +4,6 @@ import gzip
 import re
 import struct
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedReader
@@ -17,6 +16,7 @@ import orjson
 
 from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.table import UNLABELLED, Table, VectorRow, as_table
+from vendor_kit.tables.zip_damage import ZIP_DAMAGE
 
 _PE_TYPES = ("win32", "win64", "dot_net")
 _SHA256 = re.compile("[0-9a-f]{64}")
@@ -24,8 +24,7 @@ _LONGEST_LINE = 64 << 20
 _LAST_SECOND = 253_402_300_799  # of the year 9999
 _BATCH_ROWS = 1024
 _BUFFER = 1 << 20
-# RuntimeError: a password, or a method of compression that zipfile lacks.
-_DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
+_DAMAGE = (*ZIP_DAMAGE, gzip.BadGzipFile)
 
 
 def is_ember2024(path: Path) -> bool:

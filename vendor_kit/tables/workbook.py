@@ -8,13 +8,13 @@ import resource
 import subprocess
 import sys
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from vendor_kit.common.errors import InsituError
+from vendor_kit.tables.zip_damage import ZIP_DAMAGE
 
 MAX_UNPACKED = 512 << 20
 MAX_CELLS = 50_000_000
@@ -51,7 +51,7 @@ def worksheets(path: Path) -> Iterator[tuple[str, str]]:
     """
     try:
         cap = _memory_needed(path)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except ZIP_DAMAGE as error:
         raise InsituError(f"{path} is not a readable workbook: {error}.", _REMEDY) from error
     with path.open("rb") as stream:
         command = [sys.executable, "-P", "-m", __name__, str(cap)]

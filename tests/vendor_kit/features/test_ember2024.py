@@ -94,6 +94,18 @@ def test_a_bad_record_is_named(tmp_path, keys):
         list(read_ember2024(path))
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD])
+def test_a_damaged_member_is_an_error_however_it_was_packed(lines, tmp_path, method):
+    path = tmp_path / "Win32_train.zip"
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("week1.jsonl", lines)
+    assert sum(map(len, read_ember2024(path))) == 3
+    whole = path.read_bytes()
+    path.write_bytes(whole[:50] + b"\xff" * 100 + whole[150:])
+    with pytest.raises(InsituError, match="cannot be unpacked"):
+        list(read_ember2024(path))
+
+
 def test_an_empty_download_is_an_error(tmp_path):
     with pytest.raises(InsituError, match="is empty"):
         list(read_ember2024(saved(tmp_path, "jsonl", b"")))

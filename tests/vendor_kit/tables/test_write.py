@@ -22,7 +22,7 @@ def random_table(rows=200):
     random = np.random.default_rng(1)
     vectors = random.integers(0, 2**32, (rows, 30), np.uint32).view(np.float32)
     seen = random.integers(10**9, 2 * 10**9, rows).astype("datetime64[s]")
-    seen[:60] = np.datetime64("NaT")
+    seen[:60] = np.datetime64("NaT", "s")
     return Table(
         ("-first", *(f"c;{n}" for n in range(29))),
         np.where(np.isfinite(vectors), vectors, 0),
