@@ -22,6 +22,7 @@ _LISTED = 200
 
 
 def model_page(report: ModelReport) -> bytes:
+    """The report as one HTML file that needs no other."""
     found, findings = report.assessment, report.manifest.findings
     name = f"Model {report.summary.model}"
     measured: dict[str, object] = {}

@@ -35,6 +35,7 @@ class ModelReport:
         return self.assessment is not None and self.assessment.gate.passed
 
     def as_json(self) -> dict[str, object]:
+        """What `insitu show --json` prints."""
         findings = self.manifest.findings
         return {
             **vars(self.summary),
@@ -50,6 +51,7 @@ class ModelReport:
 
 
 def model_report(site: Site, number: int) -> ModelReport:
+    """Gather what the site has stored about one model."""
     with site.database.reading() as connection:
         entry = models.entry(connection, number)
         kit = kits.entry(connection, entry.kit_id)

@@ -31,16 +31,20 @@ from vendor_kit.training.evasions import Campaign
 
 @dataclass(frozen=True)
 class Outgoing:
+    """A report, with the keys that sign and seal it."""
+
     report: SiteReport
     identity: Ed25519PrivateKey
     recipient: bytes
 
     @property
     def signed_by(self) -> str:
+        """The fingerprint of the site's identity key."""
         return fingerprint(self.identity.public_key().public_bytes_raw())
 
     @property
     def sealed_to(self) -> str:
+        """The fingerprint of the vendor's report key."""
         return fingerprint(self.recipient)
 
 

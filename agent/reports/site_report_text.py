@@ -18,6 +18,7 @@ _NO_OVERLAP = (
 
 
 def report_lines(report: SiteReport) -> Iterator[str]:
+    """Every field, and then what the report does and does not give away."""
     yield from _fields(report, "  ")
     yield ""
     yield "It holds no file, file hash, path, vector, note, analyst's name, model or column name."

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from vendor_kit.audit.report import MOST_EARLIER_HEADS, SiteReport
+from vendor_kit.audit.report import MOST_EARLIER_HEADS, Count, SiteReport
 from vendor_kit.audit.sealing import seal
 from vendor_kit.kit.kit_file import open_kit
 
@@ -51,6 +51,7 @@ class FakeSite:
         shared = 2 * both / (self.wrong.sum() + fleet.base_wrong.sum())
         passing = {"count": int(fleet.rng.integers(20, 70)), "total": 400}
         none = {"count": 0, "total": 0}
+        usual = manifest.findings.site
         return {
             "site": self.name,
             "created": days_ago(0),
@@ -80,6 +81,11 @@ class FakeSite:
                 "misses_fixed": none,
             },
             "vendor_holdout": {
+                "gets_in": [
+                    {"attacker": each.attacker, "malware": Count.of(each.evaded)}
+                    for each in usual.evasion
+                ],
+                "certified": Count.of(usual.certified),
                 "missed": malicious,
                 "false_positives": benign,
                 "shared_with_base": dict.fromkeys(

@@ -1,6 +1,7 @@
 """The audit, on synthetic reports about a real kit."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from itertools import permutations
@@ -13,10 +14,14 @@ from tests.audit.fleet import days_ago
 from tests.support import invoke
 from vendor_kit.audit import sealing
 from vendor_kit.audit.fleet.admission import admit
+from vendor_kit.audit.fleet.assessment import limits_of
 from vendor_kit.audit.fleet.intake import Received
 from vendor_kit.audit.report import MOST_EARLIER_HEADS, SiteReport
 from vendor_kit.audit.sealing import ReportRefusedError, unseal
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.kit.keys import generate_keys, read_report_key
+
+BASE, STOLEN = Knowledge.BASE, Knowledge.STOLEN
 
 
 def concerns(result):
@@ -44,6 +49,33 @@ def test_figures_match_a_count_by_sets(fleet, audit):
         len(misses - set.intersection(*wrong)),
         len(misses),
     )
+
+
+def test_evasion_and_the_certified_share_lead_each_sites_row(fleet, audit, run_audit, tmp_path):
+    def of_200(count):
+        return {"count": count, "total": 200}
+
+    gets_in = [{"attacker": who, "malware": of_200(n)} for who, n in ((STOLEN, 62), (BASE, 22))]
+    told = {"gets_in": gets_in, "certified": of_200(130), "novel_missed": of_200(9)}
+    fleet.site("Porto").report(vendor_holdout=told)
+    fleet.site("Faro").report(format=1, vendor_holdout={"gets_in": [], "certified": None})
+    result = audit(fleet.folder)
+    faro, porto = (site["figures"] for site in result["sites"])
+    assert {who: of["rate"] for who, of in porto["gets_in"].items()} == {BASE: 0.11, STOLEN: 0.31}
+    assert (porto["certified"]["rate"], porto["novel_missed"]["rate"]) == (0.65, 0.045)
+    assert (faro["gets_in"], faro["certified"], faro["novel_missed"]) == ({}, None, None)
+    assert concerns(result) == {"Faro": [], "Porto": []}
+    built = fleet.manifest.findings
+    assert result["base_figures"]["certified"]["count"] == built.base.certified.count
+    (usual,) = (each.evaded.rate for each in built.site.evasion if each.attacker is BASE)
+    assert result["limits"]["gets_in"] == pytest.approx(usual + 0.1)
+
+    lines = run_audit(fleet.folder, "-o", tmp_path / "audit.html").stdout.splitlines()
+    rows = {words[0]: words[1:] for words in map(str.split, lines) if words}
+    assert (rows["Porto"][:3], rows["Porto"][4]) == (["11%", "31%", "65%"], "4.5%")
+    assert rows["Faro"][:3] == ["n/a"] * 3
+    row = (tmp_path / "audit.html").read_text().partition("Porto")[2].partition("</tr>")[0]
+    assert re.findall(r'"number">([^<]*)', row)[:3] == ["11%", "31%", "65%"]
 
 
 def test_nothing_says_which_rows_a_site_gets_wrong(fleet, run_audit, tmp_path):
@@ -74,16 +106,19 @@ def test_sites_in_trouble_are_named(fleet, audit):
         site = fleet.site(name)
         site.wrong[np.flatnonzero(fleet.labels == label)[:200]] = True
         site.report()
-    for name, count, total in (("open", 200, 400), ("few evasions", 99, 99), ("near", 104, 400)):
-        attack = {"attack": "graft", "depth": 2, "still_pass": {"count": count, "total": total}}
-        fleet.site(name).report(vendor_holdout={"evasions_of_base": [attack]})
+    limit = limits_of(fleet.manifest, 1, 1).gets_in
+    for name, share, total in (("open", 0.1, 400), ("few attacked", 0.1, 20), ("near", 0.02, 400)):
+        passing = {"count": round((limit + share) * total), "total": total}
+        fleet.site(name).report(
+            vendor_holdout={"gets_in": [{"attacker": BASE, "malware": passing}]}
+        )
     fleet.site("old model").report(model={"created": days_ago(100)})
     fleet.site("old report").report(created=days_ago(100), model={"created": days_ago(101)})
     fleet.site("fast clock").report(created=days_ago(-30))
     fleet.site("old kit").report(model={"kit_version": 1}, vendor_holdout=None)
     result = audit(fleet.folder)
     assert concerns(result) == {
-        **{name: [] for name in ("sound", "few evasions", "near")},
+        **{name: [] for name in ("sound", "few attacked", "near")},
         **{name: ["too alike"] for name in ("twin 1", "twin 2", "base again")},
         **{name: ["weak"] for name in ("noisy", "blind", "open")},
         **{name: ["stale"] for name in ("old model", "old report", "fast clock", "old kit")},
@@ -123,6 +158,25 @@ def test_bad_reports_are_named_and_count_for_nothing(fleet, audit, run_audit, tm
     assert not result["absent"]
     text = run_audit(*good, *expected).stdout
     assert all(f"Left out {path}" in text for path in expected)
+
+
+def test_during_a_rollout_the_sites_on_the_earlier_kit_need_attention(fleet, audit, run_audit):
+    earlier = {"version": 9, "digest": "9" * 64}
+    fleet.site("upgraded").report()
+    other_holdout = {"missed": {"count": 0, "total": 5}, "wrong_rows": [2**40]}
+    fleet.site("behind").report(kit=earlier, model={"kit_version": 9}, vendor_holdout=other_holdout)
+    fleet.site("on the base").report(kit=earlier, model={"kit_version": 9, "is_base": True})
+    result = audit(fleet.folder)
+    assert concerns(result) == {
+        "on the base": ["too alike", "stale"],
+        "behind": ["stale"],
+        "upgraded": [],
+    }
+    assert [site["kit_version"] for site in result["sites"] if not site["figures"]] == [9, 9]
+    assert "Needing attention: 2" in run_audit(fleet.folder, "-o", fleet.folder / "a.html").stdout
+    assert "still runs kit version 9" in (fleet.folder / "a.html").read_text()
+    fleet.site("ahead").report(kit={"version": 11, "digest": "1" * 64})
+    assert "More sites may need attention" in run_audit(fleet.folder).stdout
 
 
 def test_no_changed_byte_goes_unnoticed(fleet, keys):

@@ -76,6 +76,9 @@ def test_a_models_page_gives_the_decision(marked_home, tmp_path):
         assert "insitu approve 1" in page.inner_text(".banner")
         missed = report.assessment.candidate.efficacy.missed
         assert f"{missed.rate:.1%}" in page.inner_text(".tiles")
+        stolen = report.assessment.candidate.evasion[-1].evaded
+        assert f"{stolen.rate:.0%}" in page.inner_text(".tiles")
+        assert f"stolen model gets {stolen.rate:.0%} of malware in" in page.inner_text("main")
         assert markers.ADMIN in page.inner_text("header")
         assert markers.FOLDER in page.inner_text("main")
         assert page.locator(".check").count() == len(report.assessment.gate.checks)
@@ -94,5 +97,5 @@ def test_a_models_page_gives_the_decision(marked_home, tmp_path):
             assessment=report.assessment.model_copy(update=failed),
         )
     ).decode()
-    assert all(w in text for w in ("stopped at: the one check", "--without-suspects 1", "ab" * 32))
+    assert all(w in text for w in ("The one check: worse.", "--without-suspects 1", "ab" * 32))
     assert "insitu approve" not in text

@@ -15,7 +15,9 @@ from agent.store import models
 from agent.store.site import Site
 from tests.audit import markers
 from tests.support import invoke, json_lines
+from vendor_kit.audit.report import Count
 from vendor_kit.features.columns import COLUMNS
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.kit.build import Order, wrap_model
 from vendor_kit.kit.keys import generate_keys, read_report_key, read_vendor_key
 from vendor_kit.kit.kit_file import open_kit
@@ -95,6 +97,17 @@ def test_its_figures_are_the_active_models(marked_home, quick_kit):
     with open_kit(quick_kit, None) as kit:
         holdout = kit.material.holdout
         wrong = np.flatnonzero(model.flags(holdout.vectors()) != holdout.labels)
+        malware = holdout.vectors()[holdout.labels == 1]
+    certified = model.certifies(model.forest_margins(malware))
+    assert told["certified"] == {"count": certified.sum(), "total": len(malware)}
+    gets_in = {e["attacker"]: Count(**e["malware"]).as_rate() for e in told["gets_in"]}
+    assert list(gets_in) == list(Knowledge)
+    # No attack does worse than sending the file as it is, or clears a certified one.
+    assert gets_in[Knowledge.BASE].high > told["missed"]["count"] / len(malware)
+    assert gets_in[Knowledge.BASE].rate <= gets_in[Knowledge.STOLEN].rate
+    assert gets_in[Knowledge.STOLEN].low < 1 - certified.mean() < 1
+    assert 0 < told["novel_missed"]["total"] < len(malware)
+    assert told["novel_missed"]["count"] <= told["missed"]["count"]
     assert told["wrong_rows"] == wrong.tolist()
     assert told["missed"]["count"] == holdout.labels[wrong].sum()
     assert 0 < told["shared_with_base"]["mistakes"] < 1
@@ -169,7 +182,7 @@ def test_a_site_with_a_new_kit_and_an_old_model(marked_home, keys, quick_kit, tm
     named = lightgbm.Dataset(rows, rows[:, 0] > 50, feature_name=[COLUMNS[0]])
     text = lightgbm.train({"objective": "binary", "verbose": -1}, named, 2).model_to_string()
     wrap_model(Order(key, tmp_path / "new.kit", version=11), Booster.parse(text), 0.5)
-    insitu(marked_home, "kit", "install", tmp_path / "new.kit")
+    insitu(marked_home, "kit", "install", tmp_path / "new.kit", "--yes")
     insitu(marked_home, "report", "-o", tmp_path / "out", "--with-overlap")
     insitu(marked_home, "show", 2, "--html", tmp_path / "model.html")
     assert "nothing was measured" in (tmp_path / "model.html").read_text()

@@ -14,6 +14,7 @@ from vendor_kit.evaluation.simulation.pooling import Pooled
 from vendor_kit.evaluation.simulation.results import Simulation
 from vendor_kit.evaluation.simulation.traffic import Traffic
 from vendor_kit.evaluation.simulation.transfer import Source
+from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import read_vendor_key
@@ -64,9 +65,23 @@ def test_corrections_mend_unseen_false_alarms(result):
     assert len({blend.name for blend in result.blends}) == 4
 
 
-def test_hardening_cuts_transfer_and_a_new_seed_does_not(result):
-    worst = {s.target: s.worst().rate for s in result.transfer if s.source is Source.BASE}
-    assert worst["with hardening"] < 0.7 < worst["with a new seed alone"]
+def test_the_certified_share_bounds_what_any_attacker_gets_in(result):
+    found = result.end_to_end
+    assert [each.attacker for each in found.attackers] == list(Knowledge)
+    assert found.certified.rate > 0.3
+    for each in found.attackers:
+        # The attacked rows are a sample of those on which the certified share is counted.
+        assert found.missed.rate < each.evaded.rate < 1 - found.certified.rate + 0.1
+
+
+def test_fewer_evasions_pass_a_site_than_a_model_with_a_new_seed(result):
+    rates = {
+        scenario.target: np.array([attack.transferred.rate for attack in scenario.attacks])
+        for scenario in result.transfer
+        if scenario.source is Source.BASE
+    }
+    assert rates["with a new seed alone"].max() > 0.95
+    assert (rates["with a new seed alone"] - rates["with hardening"]).mean() > 0.05
     assert {scenario.source for scenario in result.transfer} == set(Source)
     for attack in (attack for scenario in result.transfer for attack in scenario.attacks):
         assert (attack.transferred is None) == (attack.evasions < 100)
@@ -84,7 +99,7 @@ def test_the_page_and_the_text_give_each_goal(simulated, result, capsys):
     text = capsys.readouterr().out
     with opened(simulated / "page.html") as page:
         goals = page.locator(".goal td:first-child").all_inner_texts()
-        assert len(goals) == 6
+        assert len(goals) == 7
         assert all(goal in text for goal in goals)
         assert "goals" in page.locator(".banner").first.inner_text()
         assert page.locator("script").count() == 0

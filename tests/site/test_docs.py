@@ -115,3 +115,10 @@ def test_links_lead_somewhere_and_the_readme_to_every_page():
                 broken.append(f"{page.name}: {name}#{anchor}")
     assert broken == []
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in prose(PAGES[0])] == []
+
+
+def test_the_files_that_contributors_are_sent_to_exist():
+    names = re.findall(r"`([\w/]+(?:\.py|/))`", prose(ROOT / "docs/contributing.md"))
+    paths = [str(p) for top in ("agent", "vendor_kit", "tests") for p in (ROOT / top).rglob("*")]
+    assert len(names) > 20
+    assert [name for name in names if not any(f"/{name}" in f"{path}/" for path in paths)] == []

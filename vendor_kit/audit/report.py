@@ -17,6 +17,8 @@ LogHead = Annotated[str, Field(pattern=r"^[0-9]{1,19}:[0-9a-f]{0,64}$")]
 
 
 class Count(Record):
+    """So many out of so many."""
+
     count: Number
     total: Number
 
@@ -28,9 +30,11 @@ class Count(Record):
 
     @classmethod
     def of(cls, rate: Rate) -> Self:
+        """The counts behind a rate."""
         return cls(count=rate.count, total=rate.total)
 
     def as_rate(self) -> Rate:
+        """The share, with its 95% interval."""
         return Rate.counted(self.count, self.total)
 
     def __str__(self) -> str:
@@ -38,12 +42,16 @@ class Count(Record):
 
 
 class InstalledKit(Record):
+    """The site's current kit, which may be newer than its active model."""
+
     lineage: str
     version: int
     digest: Words
 
 
 class AuditLog(Record):
+    """Enough of the audit log to notice that it was cut or edited."""
+
     head: LogHead  # the entry for this report
     intact: bool
     # Each report vouches for those before it, so a log that was cut shows even once it has regrown.
@@ -51,6 +59,8 @@ class AuditLog(Record):
 
 
 class ActiveModel(Record):
+    """The model that gives the site's verdicts."""
+
     number: Number
     is_base: bool
     kit_version: int
@@ -58,6 +68,8 @@ class ActiveModel(Record):
 
 
 class Activity(Record):
+    """How much the site has scanned, corrected and retrained."""
+
     files_known: Number
     benign_corrections: Number
     malicious_corrections: Number
@@ -74,6 +86,8 @@ class HeldOutCorrections(Record):
 
 
 class AttackTransfer(Record):
+    """How many of one attack's evasions of the base also pass the site's model."""
+
     attack: Words
     depth: float = Field(ge=0, le=100)
     still_pass: Count
@@ -108,6 +122,8 @@ class OnHoldout(Record):
 
 
 class SiteReport(Record):
+    """A whole report, as it is signed."""
+
     format: Literal[1, 2] = 2
     site: Words
     created: AwareDatetime
@@ -121,4 +137,5 @@ class SiteReport(Record):
 
 
 def head_number(head: str) -> int:
+    """The number of the entry that a log head names."""
     return int(head.partition(":")[0])

@@ -30,22 +30,27 @@ _AGAIN = "Ask the site for a new report."
 
 
 class ReportRefusedError(InsituError):
+    """A file that cannot be taken as a site's report."""
+
     def __init__(self, cause: str, remedy: str = _AGAIN) -> None:
         super().__init__(cause, remedy)
 
 
 class OtherRecipientError(ReportRefusedError):
-    pass
+    """A report that is sealed to another report key."""
 
 
 @dataclass(frozen=True)
 class Opened:
+    """A report whose signature holds."""
+
     report: SiteReport
     key: str  # the fingerprint of the site's identity key
     digest: str  # of what was signed, so sealing a report again does not make it new
 
 
 def seal(body: bytes, identity: Ed25519PrivateKey, recipient: bytes) -> bytes:
+    """Sign `body` with the site's key, and encrypt it to the vendor's report key."""
     header = _HEADER.pack(_MAGIC, FORMAT, recipient)
     signing = _SIGNING.pack(identity.public_key().public_bytes_raw(), identity.sign(header + body))
     public = X25519PublicKey.from_public_bytes(recipient)
@@ -53,6 +58,7 @@ def seal(body: bytes, identity: Ed25519PrivateKey, recipient: bytes) -> bytes:
 
 
 def unseal(sealed: bytes, key: X25519PrivateKey) -> Opened:
+    """Decrypt a report and check its signature, or raise `ReportRefusedError`."""
     header = _checked_header(sealed, key.public_key().public_bytes_raw())
     try:
         plain = _SUITE.decrypt(sealed[len(header) :], key, header)

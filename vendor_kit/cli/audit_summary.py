@@ -8,10 +8,11 @@ _FIGURES = "in: base", "stolen", "certified", "missed", "novel missed", "flagged
 
 
 def print_audit(audit: FleetAudit) -> None:
+    """The sites' figures, then each finding, then the totals."""
     say(f"Kit {audit.lineage}, version {audit.kit_version}")
     if audit.sites:
         _print_sites(audit)
-        _print_together(audit.together, len(audit.sites))
+        _print_together(audit.together, sum(site.figures is not None for site in audit.sites))
     for site in audit.troubled:
         say()
         say(f"{site.name}:")
@@ -28,6 +29,11 @@ def print_audit(audit: FleetAudit) -> None:
         f"Sites audited: {len(audit.sites)}. Needing attention: {len(audit.troubled)}."
         f" Reports left out: {len(audit.left_out)}."
     )
+    if audit.unread or audit.absent:
+        say(
+            f"More sites may need attention. Reports that could not be used: {len(audit.unread)}."
+            f" Known sites not heard from: {len(audit.absent)}."
+        )
 
 
 def _print_sites(audit: FleetAudit) -> None:

@@ -7,6 +7,7 @@ from vendor_kit.kit.manifest import Findings, Manifest
 
 
 def print_manifest(manifest: Manifest) -> None:
+    """What a kit holds, and what was measured when it was built."""
     recipe = manifest.recipe
     use = "scans PE files" if manifest.extractor_version else "for vectors only"
     control = recipe.control.over(recipe.columns)

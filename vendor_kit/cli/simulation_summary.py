@@ -13,6 +13,7 @@ _MET = {True: "met", False: "MISSED", None: ""}
 
 
 def print_simulation(result: Simulation) -> None:
+    """The goals first, and then each section's figures."""
     say(f"{result.sites} sites; {result.local_rows} distinct local rows. Intervals are 95%.")
     print_table(
         ("Goal", "wanted", "measured", ""),

@@ -16,6 +16,8 @@ from vendor_kit.audit.report import MOST_EARLIER_HEADS, AuditLog, head_number
 
 @dataclass
 class Admission:
+    """The reports that count in an audit, and those that do not."""
+
     admitted: list[Received] = field(default_factory=list)  # one for each site
     left_out: list[LeftOut] = field(default_factory=list)
     enrolled: set[str] = field(default_factory=set)  # keys that were new to the roster

@@ -25,6 +25,7 @@ from vendor_kit.kit.manifest import Manifest
 
 
 def limits_of(manifest: Manifest, alike: float, stale_days: int) -> Limits:
+    """What this kit's sites are held to."""
     base, margins = manifest.findings and manifest.findings.holdout, manifest.recipe.margins
     site = manifest.findings and manifest.findings.site
     return Limits(
@@ -41,6 +42,7 @@ def limits_of(manifest: Manifest, alike: float, stale_days: int) -> Limits:
 def assess_fleet(
     admission: Admission, roster: Sites, kit: Kit, limits: Limits, now: datetime
 ) -> FleetAudit:
+    """Measure each admitted site against the base, the limits and the other sites."""
     admitted = sorted(admission.admitted, key=lambda each: each.name)
     wrong_rows = {
         each.name: figures.wrong_rows
@@ -54,6 +56,7 @@ def assess_fleet(
             each.key in admission.enrolled,
             roster[each.key].lost_head,
             nearest.get(each.name),
+            kit.manifest.version,
             limits,
             now,
         )
@@ -111,6 +114,7 @@ def _audited(
     new: bool,
     lost_head: str | None,
     nearest: Nearest | None,
+    kit_version: int,
     limits: Limits,
     now: datetime,
 ) -> AuditedSite:
@@ -123,6 +127,7 @@ def _audited(
         path=received.path,
         reported=report.created,
         log_head=report.audit_log.head,
+        kit_version=report.kit.version,
         model=report.model,
         activity=report.activity,
         held_out_corrections=report.held_out_corrections,
@@ -132,6 +137,7 @@ def _audited(
             *findings.log_findings(report, lost_head),
             *(findings.weaknesses(report, figures, limits) if figures else ()),
             *findings.likenesses(report, figures, nearest, limits),
+            *findings.earlier_kit(report, kit_version),
             *findings.staleness(report, limits, now),
         ),
     )

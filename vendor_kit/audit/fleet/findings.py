@@ -11,6 +11,7 @@ _REKEY = "Ask the site to run `insitu retrain --rekey` and approve the result."
 
 
 def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[Finding]:
+    """An audit log that has gone backwards, or has been edited."""
     log = report.audit_log
     if lost_head:
         yield Finding(
@@ -29,6 +30,7 @@ def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[Finding]
 
 
 def weaknesses(report: SiteReport, figures: Figures, limits: Limits) -> Iterator[Finding]:
+    """More errors, or more malware let in, than the limits allow."""
     for what, found, most in (
         ("misses {:.1%} of holdout malware", figures.efficacy.missed, limits.missed),
         ("flags {:.1%} of benign files", figures.efficacy.false_positives, limits.false_positives),
@@ -50,6 +52,7 @@ def weaknesses(report: SiteReport, figures: Figures, limits: Limits) -> Iterator
 def likenesses(
     report: SiteReport, figures: Figures | None, nearest: Nearest | None, limits: Limits
 ) -> Iterator[Finding]:
+    """A model whose mistakes are the base's, or another site's."""
     with_base = figures.shared_with_base.mistakes if figures else None
     if _runs_the_base(report):
         reason = "It runs the base, so every evasion of the base passes it."
@@ -64,6 +67,8 @@ def likenesses(
 
 
 def staleness(report: SiteReport, limits: Limits, now: datetime) -> Iterator[Finding]:
+    """An old report or an old model."""
+
     def stale(reason: str, remedy: str) -> Finding:
         return Finding(concern=Concern.STALE, reason=reason, remedy=remedy)
 
@@ -78,6 +83,17 @@ def staleness(report: SiteReport, limits: Limits, now: datetime) -> Iterator[Fin
     elif model_age.days > limits.stale_days:
         yield stale(
             f"Its model was {model_age.days} days old when it reported.", _next_step(report)
+        )
+
+
+def earlier_kit(report: SiteReport, version: int) -> Iterator[Finding]:
+    """A site that has not yet installed the kit of this `version`."""
+    if report.kit.version < version:
+        yield Finding(
+            concern=Concern.STALE,
+            reason=f"It still runs kit version {report.kit.version}, so it was not measured.",
+            remedy="Ask the site to run `insitu kit install` and `insitu retrain`. For its figures"
+            " until then, audit it with its own kit.",
         )
 
 

@@ -1,7 +1,7 @@
-"""Open reports, and set aside each that is not a whole, sound report for this kit."""
+"""Open reports, and set aside each that is not a whole, sound report for this kit or an earlier."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -25,6 +25,8 @@ _WRITTEN = (".html", ".json")
 
 
 class Refusal(StrEnum):
+    """Why a report is left out."""
+
     DAMAGED = "damaged"
     OTHER_KIT = "other kit"
     OTHER_KEY = "other key"
@@ -33,6 +35,8 @@ class Refusal(StrEnum):
 
 
 class LeftOut(Record):
+    """A report that counts in no figure."""
+
     path: str
     site: str | None  # None if the report did not open
     why: Refusal
@@ -41,14 +45,18 @@ class LeftOut(Record):
 
 @dataclass(frozen=True)
 class Received(Opened):
+    """An opened report, and the file that it came in."""
+
     path: str
 
     @property
     def name(self) -> str:
+        """The site's name without control characters, or one made from its key."""
         shown = "".join(c for c in self.report.site if c.isprintable()).strip()
         return shown or f"site-{self.key[:8]}"
 
     def left_out(self, why: Refusal, reason: str) -> LeftOut:
+        """This report, set aside."""
         return LeftOut(path=self.path, site=self.name, why=why, reason=reason)
 
 
@@ -64,6 +72,7 @@ def report_files(given: Sequence[Path]) -> list[Path]:
 
 
 def receive(paths: Sequence[Path], key: X25519PrivateKey, kit: Kit) -> Iterator[Received | LeftOut]:
+    """Open each file. A bad one is set aside, and holds up no other."""
     for path in paths:
         try:
             with path.open("rb") as stream:
@@ -76,6 +85,7 @@ def receive(paths: Sequence[Path], key: X25519PrivateKey, kit: Kit) -> Iterator[
 
 
 def wrong_flags(rows: Sequence[int], holdout_rows: int) -> Flags:
+    """For each holdout row, whether it is among `rows`."""
     wrong = np.zeros(holdout_rows, bool)
     wrong[np.array(rows, np.intp)] = True
     return wrong
@@ -83,6 +93,9 @@ def wrong_flags(rows: Sequence[int], holdout_rows: int) -> Flags:
 
 def _for_kit(received: Received, kit: Kit) -> Received | LeftOut:
     theirs, figures = received.report.kit, received.report.vendor_holdout
+    if theirs.lineage == kit.manifest.lineage and theirs.version < kit.manifest.version:
+        # During a rollout. Its figures are from another holdout, and compare with nothing here.
+        return replace(received, report=received.report.model_copy(update={"vendor_holdout": None}))
     if theirs.digest != kit.digest:
         return received.left_out(
             Refusal.OTHER_KIT,

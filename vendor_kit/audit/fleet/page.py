@@ -21,6 +21,7 @@ _TITLES = "Malware missed", "Benign files flagged", "Malware let in by an attack
 
 
 def audit_page(audit: FleetAudit) -> bytes:
+    """One HTML file that needs no other."""
     measured = {site.name: site.figures for site in audit.sites if site.figures}
     as_bars, together = len(measured) <= _MOST_BARS, audit.together
     against_base = overlap = None

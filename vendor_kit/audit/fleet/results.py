@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from vendor_kit.audit.fleet.intake import LeftOut
+from vendor_kit.audit.fleet.intake import LeftOut, Refusal
 from vendor_kit.audit.fleet.roster import Known
 from vendor_kit.audit.report import ActiveModel, Activity, HeldOutCorrections
 from vendor_kit.common.records import Record
@@ -24,12 +24,16 @@ class Concern(StrEnum):
 
 
 class Finding(Record):
+    """One thing that is wrong at a site, and what the vendor can do about it."""
+
     concern: Concern
     reason: str
     remedy: str
 
 
 class Limits(Record):
+    """Past any of these, a site gets a finding."""
+
     missed: float | None  # the base's rate and the kit's margin; None in a kit without rows
     false_positives: float | None
     gets_in: float | None  # with the base, as at the simulated site of `build`, and the margin
@@ -59,17 +63,22 @@ class Figures(Record):
 
 
 class Nearest(Record):
+    """The other site that shares the most of a site's mistakes."""
+
     site: str
     overlap: float
 
 
 class AuditedSite(Record):
+    """What one site reported, and what was found wrong with it."""
+
     name: str
     key: str
     new: bool  # to the roster
     path: str
     reported: datetime
     log_head: str
+    kit_version: int  # that the site has installed
     model: ActiveModel
     activity: Activity
     held_out_corrections: HeldOutCorrections | None
@@ -91,6 +100,8 @@ class Together(Record):
 
 
 class FleetAudit(Record):
+    """A whole audit, as `insitu-vendor audit --json` prints it."""
+
     format: Literal[2] = 2
     created: datetime
     lineage: str
@@ -106,4 +117,11 @@ class FleetAudit(Record):
 
     @property
     def troubled(self) -> list[AuditedSite]:
+        """The sites with at least one finding."""
         return [site for site in self.sites if site.findings]
+
+    @property
+    def unread(self) -> list[LeftOut]:
+        """The reports left out for which no other stands in, so that a site may go unseen."""
+        harmless = (Refusal.REPEATED, Refusal.SUPERSEDED)
+        return [each for each in self.left_out if each.why not in harmless]

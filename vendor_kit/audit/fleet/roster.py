@@ -17,6 +17,8 @@ from vendor_kit.common.records import Record, describe_invalid
 
 
 class Known(Record):
+    """What is remembered of a site from one audit to the next."""
+
     name: str
     key: str
     reported: AwareDatetime
@@ -40,6 +42,7 @@ def plain_name(name: str) -> str:
 
 
 def forget(sites: Sites, name: str) -> None:
+    """Remove the site with this name or key."""
     found = [s.key for s in sites.values() if plain_name(name) in (plain_name(s.name), s.key)]
     if not found:
         raise InsituError(f"The roster has no site {name}.", "Give a site's name or its key.")

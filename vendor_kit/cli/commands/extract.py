@@ -13,6 +13,8 @@ app = typer.Typer()
 
 
 class Label(StrEnum):
+    """The values of `--label`."""
+
     BENIGN = "benign"
     MALICIOUS = "malicious"
 
