@@ -6,7 +6,10 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from starlette.responses import Response
 
 from agent.daemon import http
 from agent.daemon.clamd import protocol as clamd
@@ -18,6 +21,9 @@ from agent.daemon.sockets import tcp_address, tcp_socket, unix_socket
 from agent.scanning import remote
 from agent.store.settings import SiteSettings
 from vendor_kit.common.errors import InsituError
+
+if TYPE_CHECKING:
+    from agent.daemon.console.app import Console
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _log = logging.getLogger("insitu")
@@ -31,6 +37,7 @@ class Endpoints:
     def __init__(self, service: Service, web: http.HttpServer) -> None:
         self._service = service
         self._web = web
+        self.console = http.HttpServer(service, Response(status_code=503), None)
         self._open: dict[_Address, tuple[socket.socket, ExitStack]] = {}
         self._wanted: set[_Address] = set()
         self.listeners: dict[str, Listener] = {}
@@ -49,6 +56,8 @@ class Endpoints:
             openers[name, path] = partial(unix_socket, site, path, 0o600)
             if tcp:
                 openers[name, tcp_address(tcp)] = partial(tcp_socket, tcp)
+        if console := paths.console:
+            openers["console", tcp_address(console.tcp)] = partial(tcp_socket, console.tcp)
         for address in [address for address in openers if address not in self._open]:
             stack = ExitStack()
             try:
@@ -62,8 +71,13 @@ class Endpoints:
             if (name := address[0]) != "cli" and address not in self._wanted:
                 if opened.family == socket.AF_UNIX:
                     _log.info("The %s socket is %s.", *address)
+                    continue
+                host, port, *_ = opened.getsockname()
+                if name == "console" and console:
+                    scheme = "https" if console.tls else "http"
+                    host = f"[{host}]" if ":" in host else host
+                    _log.info("The console is at %s://%s:%d/", scheme, host, port)
                 else:
-                    host, port, *_ = opened.getsockname()
                     _log.info("The %s socket is also on %s port %d.", name, host, port)
         self._wanted = set(openers)
 
@@ -73,6 +87,9 @@ class Endpoints:
         for path in (paths.api_socket, paths.clamd_socket):
             with suppress(FileNotFoundError):
                 path.chmod(service.groups.socket_mode)
+        if paths.console:
+            self.console.app = self._pages.under(paths.console.hosts)
+            self.console.tls = paths.console.tls
         limits = {
             "seconds": clients.seconds,
             "command_seconds": clients.command_seconds,
@@ -81,6 +98,7 @@ class Endpoints:
         for name, serve, refusal, own in (
             ("cli", partial(serve_handover, service), b"", {}),
             ("api", self._web.serve, http.REFUSAL, limits),
+            ("console", self.console.serve, http.REFUSAL, limits),
             ("clamd", partial(clamd.serve_clamd, service, paths.roots), clamd.REFUSAL, limits),
         ):
             sockets = [s for a, (s, _) in self._open.items() if a[0] == name and a in self._wanted]
@@ -92,6 +110,12 @@ class Endpoints:
             while listener.thread.is_alive() and listener.listening is not sockets:
                 time.sleep(0.01)
         self._close_unwanted()
+
+    @cached_property
+    def _pages(self) -> Console:
+        from agent.daemon.console.app import Console  # only if wanted, since it slows the start
+
+        return Console(self._service)
 
     def close(self) -> None:
         """Close every socket, and remove those that are files."""

@@ -22,6 +22,16 @@ class PathOptions:
     api_socket: Path | None
     watch: Sequence[Path]
     verdict_log: Path | None
+    console: str | None = None
+
+
+@dataclass(frozen=True)
+class ConsoleAddress:
+    """Where the console listens, and the names that it answers to."""
+
+    tcp: str
+    tls: ssl.SSLContext | None
+    hosts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class DaemonPaths:
     watch: tuple[Path, ...]
     verdict_log: Path | None  # None for the standard output
     tls: ssl.SSLContext | None
+    console: ConsoleAddress | None
 
 
 def daemon_paths(site: Site, options: PathOptions) -> DaemonPaths:
@@ -55,7 +66,8 @@ def daemon_paths(site: Site, options: PathOptions) -> DaemonPaths:
         None
         if str(options.verdict_log or log) == "-"
         else chosen(options.verdict_log, log, "LOGS_DIRECTORY", "verdicts.jsonl"),
-        _tls(site),
+        _tls(home, "api", settings.api.tcp, settings.api.certificate, settings.api.key),
+        _console(site, options.console or settings.console.tcp),
     )
 
 
@@ -80,26 +92,53 @@ def _watchable(folders: Iterable[Path]) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(resolved))
 
 
-def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
-    """A server's context from PEM files. Without `key`, the certificate's file holds it."""
+def _tls(home: Path, section: str, tcp: str, certificate: str, key: str) -> ssl.SSLContext | None:
+    """Without `key`, the certificate's file holds it."""
+    if tcp and not is_loopback(tcp) and not certificate:
+        raise InsituError(
+            f"The {section} is to listen on {tcp}, which would send tokens over the network in the"
+            " clear.",
+            f"Set {section}.certificate and {section}.key, or listen on 127.0.0.1.",
+        )
+    if not (tcp and certificate):
+        return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        context.load_cert_chain(certificate, key, password=b"")
+        context.load_cert_chain(home / certificate, home / key if key else None, password=b"")
     except OSError as error:
         raise InsituError(
-            f"Cannot use the certificate {certificate} with its key: {error.strerror}.",
-            "Set api.certificate and api.key to matching PEM files without a passphrase.",
+            f"Cannot use the certificate {home / certificate} with its key: {error.strerror}.",
+            f"Set {section}.certificate and {section}.key to matching PEM files without a"
+            " passphrase.",
         ) from error
     return context
 
 
-def _tls(site: Site) -> ssl.SSLContext | None:
-    api = site.settings.api
-    if api.tcp and not is_loopback(api.tcp) and not api.certificate:
-        raise InsituError(
-            f"api.tcp is {api.tcp}, which would send tokens over the network in the clear.",
-            "Set api.certificate and api.key, or listen on 127.0.0.1.",
-        )
-    if not (api.tcp and api.certificate):
+def _console(site: Site, tcp: str) -> ConsoleAddress | None:
+    settings = site.settings.console
+    if not tcp:
         return None
-    return tls_context(site.home / api.certificate, site.home / api.key if api.key else None)
+    if site.only_scans:
+        raise InsituError(
+            "This host only scans, so it cannot serve the console.", "Serve it from an admin host."
+        )
+    tls = _tls(site.home, "console", tcp, settings.certificate, settings.key)
+    addresses = ["127.0.0.1", "::1", tcp_address(tcp)[0]]
+    names = _names_in(site.home / settings.certificate) if tls else []
+    hosts = [f"[{name}]" if ":" in name else name for name in ("localhost", *addresses, *names)]
+    return ConsoleAddress(tcp, tls, (*hosts, *settings.hosts))
+
+
+def _names_in(certificate: Path) -> list[str]:
+    """Its alternative names, which are all that a browser accepts it for."""
+    from cryptography import x509
+
+    extensions = x509.load_pem_x509_certificate(certificate.read_bytes()).extensions
+    return [
+        str(name.value)
+        for extension in extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for name in extension.value
+        if isinstance(name, x509.DNSName | x509.IPAddress)
+        and "*" not in str(name.value).removeprefix("*.")
+    ]

@@ -31,6 +31,7 @@ _NOT_THE_SCANNERS = {
     "clients",
     "clamd",
     "api",
+    "console",
     "watch",
     "output",
     "schedule",

@@ -55,13 +55,14 @@ def run_daemon(site: Site, pool: ExtractorPool, options: PathOptions, notifier: 
         stoppable = [*(listener.thread for listener in listeners), watcher.thread]
         gc.collect()
         gc.freeze()  # or each full collection would stall the scans to search the libraries
-        for thread in (web.thread, *stoppable):
+        servers = web.thread, endpoints.console.thread
+        for thread in (*servers, *stoppable):
             thread.start()
         stack.enter_context(housekeeping(service, retrainer))
         _log.info("Ready, with model %d.", service.scanner.serving.classifier.number)
         notifier.tell("READY=1")
         reloader = Reloader(service, options, scanners, endpoints, web, watcher)
-        healthy = _supervise(reloader, [web.thread, *stoppable, *of_link], signals, notifier)
+        healthy = _supervise(reloader, [*servers, *stoppable, *of_link], signals, notifier)
         notifier.tell("STOPPING=1")
         service.stopping.set()
         deadline = time.monotonic() + _GRACE_SECONDS

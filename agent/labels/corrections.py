@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from agent.labels.audit_entries import log_change
-from agent.labels.decisions import Outcome, Result, Statement, plan
+from agent.labels.decisions import ACCEPTED, Outcome, Result, Statement, plan
 from agent.store import corrections, files, label_steps, models, superseded
 from agent.store.corrections import LIVE, Correction, State
 from agent.store.database import Connection, signed
@@ -77,6 +77,13 @@ def submit(
     if logged:
         log_change(connection, actor, "correction", added)
     return decided.outcomes
+
+
+def step_of(connection: Connection, outcomes: Sequence[Outcome], actor: str) -> int | None:
+    """The step that `submit` has just made in this transaction, unless it recorded nothing."""
+    if any(outcome.result in ACCEPTED for outcome in outcomes):
+        return label_steps.last_id(connection, signed(connection, actor))
+    return None
 
 
 def confirm(connection: Connection, digests: Sequence[str] | None, actor: str) -> list[Outcome]:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.labels.corrections import submit
+from agent.labels.corrections import step_of, submit
 from agent.labels.decisions import ACCEPTED, Outcome, Result, Statement
 from agent.labels.formats import Caution, Claim, FileClaim, HashClaim, PassedOver, VectorClaims
 from agent.labels.formats.claims import NOT_PE
@@ -40,6 +40,7 @@ class Order:
     note: str = ""
     afresh: bool = False
     dry_run: bool = False
+    one_author: bool = False  # every row is `author`'s, who may not speak for others
 
 
 class RowResult(NamedTuple):
@@ -58,6 +59,7 @@ class Imported:
 
     rows: list[RowResult]
     warnings: list[str] = field(default_factory=list)
+    step: int | None = None  # by which it can be undone, if it recorded anything
 
     def counts(self) -> dict[str, int]:
         """`accepted` is the rows that became corrections: applied, waiting or disputed."""
@@ -113,7 +115,8 @@ def import_claims(
             afresh=order.afresh,
             logged=not order.dry_run,
         )
-    return Imported(list(_results(gathered, iter(outcomes))), gathered.warnings)
+        step = None if order.dry_run else step_of(connection, outcomes, order.actor)
+    return Imported(list(_results(gathered, iter(outcomes))), gathered.warnings, step)
 
 
 def _results(gathered: _Gathered, outcomes: Iterator[Outcome]) -> Iterator[RowResult]:
@@ -142,7 +145,10 @@ def _gather(site: Site, claims: Iterable[Claim], order: Order, progress: Progres
     gathered = _Gathered()
 
     def state(where: str, digest: str, label: int, author: str, note: str, caveat: str) -> None:
-        statement = Statement(digest, label, author or order.author, note or order.note)
+        author, note = author or order.author, note or order.note
+        if order.one_author and author != order.author:
+            author, note = order.author, f"According to {author}. {note}"
+        statement = Statement(digest, label, author, note)
         gathered.rows.append((where, statement, caveat))
 
     for count, item in enumerate(_with_files_read(site, claims)):

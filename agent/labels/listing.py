@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agent.store import corrections, files
-from agent.store.corrections import LIVE, State
+from agent.store.corrections import LIVE, Correction, State
 from agent.store.database import Connection
 from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.sheet import shown
@@ -46,6 +46,13 @@ def listed(
     states = tuple(State) if ended or state else LIVE
     names = None if digests is None else files.with_aliases(connection, digests)
     found = corrections.matching(connection, states, author, source, names)
+    return described(connection, found, state)
+
+
+def described(
+    connection: Connection, found: Sequence[Correction], state: str | None = None
+) -> list[Listed]:
+    """Give each correction its file's path and what it does now; with `state`, only such ones."""
     paths = files.last_paths(connection, {c.sha256 for c in found if c.sha256})
     disputed = corrections.disputed(connection, {c.sha256 or c.digest for c in found})
     rows = []

@@ -1,5 +1,6 @@
 """The site at a glance."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -57,6 +58,48 @@ class Status:
     drift_alarm: bool
     database: str
     hosts: list[Host]  # none at a site in SQLite
+
+    @property
+    def candidates(self) -> list[int]:
+        """The site's own models that await approval."""
+        return [number for number in self.awaiting_approval if number != self.base]
+
+    def advice(self) -> Iterator[str]:
+        """What an admin should know or do, apart from approving a candidate."""
+        if self.runs_base:
+            lacks_one = self.can_retrain and not self.awaiting_approval
+            remedy = " The daemon or `insitu retrain` prepares its own." if lacks_one else ""
+            yield model_list.SHARED_BASE + remedy
+        if self.drift_alarm:
+            yield (
+                "Traffic has drifted. `insitu drift` says how; `insitu review` lists files to"
+                " label."
+            )
+        if self.retracted_corrections:
+            yield (
+                f"Model {self.model} was trained on {self.retracted_corrections} corrections that"
+                " no longer stand. `insitu retrain` makes one without them."
+            )
+        if self.schedule_paused:
+            yield (
+                f"Scheduled retraining is paused: {self.failures_in_a_row} candidates in a row did"
+                " not pass. It resumes when an `insitu retrain` passes."
+            )
+        if not self.can_retrain:
+            yield (
+                "This site cannot retrain, because its kit has no rows. Corrections set their own"
+                " files' verdicts, and no model learns from them."
+            )
+            if self.base in self.awaiting_approval:
+                yield (
+                    "The new kit's base has learnt none of them either:"
+                    f" `insitu approve {self.base}`."
+                )
+        elif self.model_kit_version != self.kit_version and not self.candidates:
+            yield (
+                f"Model {self.model} is from the earlier kit. `insitu retrain` makes a candidate"
+                " from the new one, with your corrections."
+            )
 
 
 def site_status(site: Site) -> Status:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
@@ -82,6 +83,15 @@ class ApiSettings(Record):
     key: str = ""
 
 
+class ConsoleSettings(Record):
+    """The section [console]."""
+
+    tcp: str = ""
+    certificate: str = ""
+    key: str = ""
+    hosts: tuple[Annotated[str, Field(pattern=r"^[\w.:\[\]-]+$")], ...] = ()
+
+
 class WatchSettings(Record):
     """`[watch]`: the folders whose new files are scanned."""
 
@@ -126,6 +136,7 @@ class SiteSettings(Record):
     clients: ClientSettings = Field(default_factory=ClientSettings)
     clamd: ClamdSettings = Field(default_factory=ClamdSettings)
     api: ApiSettings = Field(default_factory=ApiSettings)
+    console: ConsoleSettings = Field(default_factory=ConsoleSettings)
     watch: WatchSettings = Field(default_factory=WatchSettings)
     output: OutputSettings = Field(default_factory=OutputSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)

@@ -10,7 +10,7 @@ from agent.labels import corrections
 from agent.labels.corrections import Ending
 from agent.labels.decisions import ACCEPTED, Result, Statement
 from agent.store import clusters, file_search, label_steps
-from agent.store.database import Connection
+from agent.store.database import Connection, signed
 from agent.triage.alerts import cluster_numbered, open_alerts
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.wording import moment
@@ -79,9 +79,10 @@ def label_files(
 ) -> Labelled:
     """Correct these files in the actor's name, as one step."""
     statements = [Statement(name, label, actor, note) for name in names]
-    results = Counter(o.result for o in corrections.submit(connection, statements, actor, source))
+    outcomes = corrections.submit(connection, statements, actor, source)
+    results = Counter(outcome.result for outcome in outcomes)
     labelled = sum(results[result] for result in ACCEPTED)
-    step = label_steps.last_id(connection, actor) if labelled else None
+    step = corrections.step_of(connection, outcomes, actor)
     return Labelled(labelled, results[Result.DISPUTED], len(names) - labelled, step)
 
 
@@ -91,7 +92,7 @@ def last_steps(connection: Connection, actor: str, most: int = 1) -> list[Step]:
         Step(
             s.id, s.last_correction - s.first_correction + 1, s.source, s.note, moment(s.created_at)
         )
-        for s in label_steps.latest(connection, actor, most)
+        for s in label_steps.latest(connection, signed(connection, actor), most)
     ]
 
 
@@ -99,7 +100,7 @@ def undo_step(connection: Connection, actor: str, step: int | None = None) -> En
     """Take back one of the actor's steps, by default the last, and restore what it replaced."""
     if step is None:
         step = next((last.step for last in last_steps(connection, actor)), 0)
-    if not (standing := label_steps.standing(connection, actor, step)):
+    if not (standing := label_steps.standing(connection, signed(connection, actor), step)):
         raise InsituError(
             f"Nothing of {f'step {step}' if step else 'any step'} by {actor} is left to undo.",
             "`insitu label withdraw` takes back any correction.",

@@ -162,6 +162,15 @@ def find_files(connection: Connection, search: Search, limit: int, offset: int =
     return FileList(list(map(FileSummary.of, rows[:limit])), len(rows) > limit)
 
 
+def with_hash(connection: Connection, digest: str) -> FileSummary:
+    """The one file that has this MD5, SHA-1 or SHA-256."""
+    if not (found := files.with_hash(connection, digest.lower())):
+        raise InsituError("No file with that hash is on record.", "Scan the file first.")
+    if len(found) > 1:
+        raise InsituError("Several files have that hash.", "Give the SHA-256.")
+    return FileSummary.of(found[0])
+
+
 def summaries(connection: Connection, names: Iterable[str]) -> list[FileSummary]:
     """Those of the files, named by SHA-256, that are on record."""
     return list(map(FileSummary.of, file_search.with_sha256(connection, names)))

@@ -16,6 +16,7 @@ from agent.scanning.scanner import Scanner
 from agent.store.site import Site
 from tests.agent.daemon.harness import Daemon, configure, correct, sha256
 from tests.agent.sites import cli, small_files
+from tests.agent.weekend import make_weekend
 from tests.postgres import on_chosen_database
 from vendor_kit.features.pool import ExtractorPool, Limits
 from vendor_kit.kit.build import Order, wrap_model
@@ -136,3 +137,10 @@ def ember_home(once, keys, shared):
         create_site(folder / "site", order.output, trusted, None, "admin")
 
     return once("custody-ember", make) / "site"
+
+
+@pytest.fixture
+def weekend(once, quick_kit, keys, corpus, shared, tmp_path):
+    """The home of a site with over 200 false alarms on the real corpus."""
+    made = once("weekend", lambda home: make_weekend(home, quick_kit, keys, corpus, shared))
+    return on_chosen_database(shutil.copytree(made, tmp_path / "weekend"))

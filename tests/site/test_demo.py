@@ -8,16 +8,20 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import httpx
 import pytest
 
 from agent.demo.steps import unused_home
+from tests.agent.daemon.console import console
+from tests.agent.sites import asked
 from tests.support import BIN, ROOT, invoke
 from vendor_kit.cli.invocation import command_line
 
 
 def test_the_next_commands_work(demo, monkeypatch):
     assert "synthetic" in demo.splitlines()[0]
-    export, *commands = map(shlex.split, demo.partition("go on with it:\n")[2].splitlines())
+    listed = demo.partition("go on with it:\n")[2].partition("\n\n")[0]
+    export, *commands = map(shlex.split, listed.splitlines())
     assert export[1].endswith("/insitu-demo")
     monkeypatch.setenv("INSITU_HOME", "insitu-demo")
     assert len(commands) > 4
@@ -26,6 +30,17 @@ def test_the_next_commands_work(demo, monkeypatch):
         assert invoke(
             "insitu", *words, expect=(0, 1) if words[0] in ("scan", "retrain") else 0
         ).stdout
+
+
+def test_the_console_opens_as_the_demo_says(demo, tmp_path):
+    making, serving = map(shlex.split, demo.splitlines()[-2:])
+    home = tmp_path / "insitu-demo"
+    token = asked(home, *making[making.index("token") :])["token"]
+    assert serving[-3:-1] == ["daemon", "--console"]
+    assert f"http://{serving[-1]}/" in demo
+    with console(home, tmp_path) as daemon, httpx.Client(base_url=daemon.address) as client:
+        client.post("/sign-in", data={"token": token})
+        assert "Model 1 passed the gate, and is active." in client.get("/models/1", timeout=60).text
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ def test_the_option_wins(command, home, quick_kit, keys, tmp_path, monkeypatch):
         "hosts remove": ["gateway"],
         "join": [invitation],
         "move": ["--database", url],
+        "alerts show": [1],
+        "alerts label": ["benign", 1],
         "label settle": [HASH, "--as", "benign"],
         "backup": [tmp_path / "backup"],
         "kit install": [quick_kit],

@@ -32,6 +32,10 @@ def daemon(
         Path | None,
         typer.Option(metavar="FILE", help="Default: verdicts.jsonl in the home. - is stdout."),
     ] = None,
+    console: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve the web console, as on 127.0.0.1:8320."),
+    ] = None,
     home: HomeOption = None,
 ) -> None:
     """Serve verdicts, watch folders and retrain on schedule, until SIGTERM."""
@@ -41,5 +45,5 @@ def daemon(
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable())
     logging.basicConfig(handlers=[handler])
-    options = PathOptions(clamd_socket, api_socket, watch or (), verdict_log)
+    options = PathOptions(clamd_socket, api_socket, watch or (), verdict_log, console)
     raise typer.Exit(0 if start_daemon(site_home(home), options) else 1)

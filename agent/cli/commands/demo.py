@@ -9,6 +9,7 @@ from vendor_kit.cli.invocation import command_line
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say
 
 app = typer.Typer()
+_CONSOLE = "127.0.0.1:8320"
 
 
 @app.command()
@@ -38,3 +39,7 @@ def demo(home: HomeOption = None, as_json: JsonOption = False) -> None:
     )
     for arguments in commands:
         say(f"  {command_line('insitu', *arguments)}")
+    say()
+    say(f"For the web console, run these, open http://{_CONSOLE}/ and sign in with the token:")
+    say(f"  {command_line('insitu', 'token', 'create', 'me', '--role', 'analyst')}")
+    say(f"  {command_line('insitu', 'daemon', '--console', _CONSOLE)}")

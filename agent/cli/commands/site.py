@@ -1,7 +1,7 @@
 """init and status."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,6 @@ from agent.cli.commands.hosts import print_hosts
 from agent.cli.context import HomeOption, site_home
 from agent.cli.database_url import DatabaseOption
 from vendor_kit.cli.terminal import JsonOption, print_json, say
-
-if TYPE_CHECKING:
-    from agent.reports.status import Status
 
 app = typer.Typer()
 
@@ -34,7 +31,6 @@ def init(
 @app.command()
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show the kit, the active model, the corrections, drift, and what waits for you."""
-    from agent.reports.model_list import SHARED_BASE
 
     with Site.open(site_home(home)) as site:
         now = site.status()
@@ -58,39 +54,9 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     if now.hosts:
         say(f"Database     {now.database}")
         print_hosts(now.hosts)
-    if now.runs_base:
-        make = "" if now.awaiting_approval else " The daemon or `insitu retrain` prepares its own."
-        say(SHARED_BASE + make)
-    if now.drift_alarm:
-        say("Traffic has drifted. `insitu drift` says how; `insitu review` lists files to label.")
-    if now.retracted_corrections:
-        say(
-            f"Model {now.model} was trained on {now.retracted_corrections} corrections that no"
-            " longer stand. `insitu retrain` makes one without them."
-        )
-    if now.schedule_paused:
-        say(
-            f"Scheduled retraining is paused: {now.failures_in_a_row} candidates in a row did not"
-            " pass. It resumes when an `insitu retrain` passes."
-        )
     for problem in now.daemon_problems:
         say(f"The daemon has a problem. {problem}")
-    _say_next_model(now)
-
-
-def _say_next_model(now: Status) -> None:
-    candidates = [number for number in now.awaiting_approval if number != now.base]
-    for number in candidates:
+    for sentence in now.advice():
+        say(sentence)
+    for number in now.candidates:
         say(f"Model {number} awaits you: `insitu show {number}`, then approve or reject it.")
-    if not now.can_retrain:
-        say(
-            "This site cannot retrain, because its kit has no rows. Corrections set their own"
-            " files' verdicts, and no model learns from them."
-        )
-        if now.base in now.awaiting_approval:
-            say(f"The new kit's base has learnt none of them either: `insitu approve {now.base}`.")
-    elif now.model_kit_version != now.kit_version and not candidates:
-        say(
-            f"Model {now.model} is from the earlier kit. `insitu retrain` makes a candidate from"
-            " the new one, with your corrections."
-        )

@@ -1,6 +1,7 @@
 """Who may ask the API for what, how much they may send, and how they are refused."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -22,6 +23,7 @@ from agent.store.database import StorageError
 from vendor_kit.common.errors import InsituError
 
 FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}, "5XX": {"model": Failure}}
+EXPECTED_ERRORS = (HTTPException, RequestValidationError, InsituError, ClientDisconnect)
 _JSON_BYTES = 64 << 10
 _SEE_DESCRIPTION = "/openapi.json describes the requests."
 _Token = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -33,6 +35,17 @@ class RefusedError(HTTPException):
     def __init__(self, status: int, cause: str, remedy: str) -> None:
         super().__init__(status, cause, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
         self.remedy = remedy
+
+
+@contextmanager
+def refused_with(status: int) -> Iterator[None]:
+    """Answer an error of the request's own with this status."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except InsituError as error:
+        raise RefusedError(status, error.cause, error.remedy) from error
 
 
 def service_of(request: Request) -> Service:
@@ -89,11 +102,11 @@ class RoleFirst(APIRoute):
         return guarded
 
 
-def limit_body(app: ASGIApp, scan_bytes: int) -> ASGIApp:
-    """Refuse a body that is too large, without reading the rest of it."""
+def limit_body(app: ASGIApp, larger: Mapping[str, int]) -> ASGIApp:
+    """Refuse a body of more than a few kilobytes, unless `larger` allows its path more."""
 
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
-        most = scan_bytes if scope["path"] == "/v1/scan" else _JSON_BYTES
+        most = larger.get(scope["path"], _JSON_BYTES)
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
         received = 0
 
@@ -112,20 +125,25 @@ def limit_body(app: ASGIApp, scan_bytes: int) -> ASGIApp:
 
 
 def explain_failures(app: FastAPI) -> None:
-    """Answer every failure with a cause and a remedy, in JSON."""
-    for kind in (HTTPException, RequestValidationError, InsituError, ClientDisconnect):
+    """Answer each expected error with its cause and a remedy, in JSON."""
+    for kind in EXPECTED_ERRORS:
         app.add_exception_handler(kind, _explained)
 
 
-async def _explained(_: Request, error: Exception) -> JSONResponse:
-    status, cause, remedy, headers = 400, "The request is cut short.", _SEE_DESCRIPTION, None
+def failure_of(error: Exception, remedy: str) -> tuple[int, str, str]:
+    """The status, cause and remedy of an expected error. `remedy` is for one that has none."""
     if isinstance(error, HTTPException):
-        status, cause, headers = error.status_code, error.detail, error.headers
-        remedy = error.remedy if isinstance(error, RefusedError) else remedy
-    elif isinstance(error, RequestValidationError):
+        return error.status_code, error.detail, getattr(error, "remedy", remedy)
+    if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors())
-        status, cause = 422, "; ".join(faults)
-    elif isinstance(error, InsituError):
+        return 422, "; ".join(faults), remedy
+    if isinstance(error, InsituError):
         status = 503 if isinstance(error, StorageError | NoRoomError) else 409
-        cause, remedy = error.cause, error.remedy
+        return status, error.cause, error.remedy
+    return 400, "The request is cut short.", remedy
+
+
+async def _explained(_: Request, error: Exception) -> JSONResponse:
+    status, cause, remedy = failure_of(error, _SEE_DESCRIPTION)
+    headers = getattr(error, "headers", None)
     return JSONResponse({"error": as_text(cause), "remedy": remedy}, status, headers)

@@ -74,7 +74,7 @@ def make_api(service: Service) -> FastAPI:
     app.state.scans = ThreadPoolExecutor(service.site.settings.clients.max_connections)
     app.include_router(_routes)
     app.include_router(triage.routes)
-    app.add_middleware(limit_body, scan_bytes=sys.maxsize)  # `scan` has a limit of its own
+    app.add_middleware(limit_body, larger={"/v1/scan": sys.maxsize})  # it has a limit of its own
     explain_failures(app)
     return app
 

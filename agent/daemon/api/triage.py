@@ -1,56 +1,39 @@
 """The API's routes for past verdicts, open alerts, explanations and models."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request
+from fastapi import APIRouter, Query, Request
 from pydantic_core import to_jsonable_python
 
-from agent.daemon.api.guard import FAILURES, Analyst, RefusedError, RoleFirst, service_of
-from agent.daemon.api.shapes import BulkLabel, Hash, Withdrawn
+from agent.daemon.api.guard import (
+    FAILURES,
+    Analyst,
+    RoleFirst,
+    refused_with,
+    service_of,
+)
+from agent.daemon.api.shapes import BulkLabel, Hash, Number, Withdrawn
 from agent.explain.explain import explain
 from agent.explain.subject import recorded_subject
 from agent.reports.model_list import ModelSummary, summaries
 from agent.reports.model_report import model_report
-from agent.store import files, models
-from agent.store.database import Connection, StorageError
+from agent.store import models
 from agent.triage import alerts, bulk
 from agent.triage.files import (
     FileList,
     FileRecord,
-    FileSummary,
     file_record,
     find_files,
     parse_search,
+    with_hash,
 )
 from agent.triage.traits import shared_traits
-from vendor_kit.common.errors import InsituError
 from vendor_kit.tables.words import label_number
 
 routes = APIRouter(responses=FAILURES, route_class=RoleFirst)
 _Limit = Annotated[int, Query(ge=1, le=1000)]
 _Offset = Annotated[int, Query(ge=0, le=1_000_000)]
-_Number = Annotated[int, Path(ge=0, lt=2**31)]
-
-
-@contextmanager
-def _refused_with(status: int) -> Iterator[None]:
-    try:
-        yield
-    except StorageError:
-        raise
-    except InsituError as error:
-        raise RefusedError(status, error.cause, error.remedy) from error
-
-
-def _one_file(connection: Connection, digest: str) -> FileSummary:
-    if not (found := files.with_hash(connection, digest.lower())):
-        raise RefusedError(404, "No file with that hash is on record.", "Send it to /v1/scan.")
-    if len(found) > 1:
-        raise RefusedError(409, "Several files have that hash.", "Give the SHA-256.")
-    return FileSummary.of(found[0])
 
 
 @routes.get("/v1/files")
@@ -67,7 +50,7 @@ def list_files(
     offset: _Offset = 0,
 ) -> FileList:
     """Past verdicts by hash, its start, or part of a name. The filters are `insitu files`'s."""
-    with _refused_with(422):
+    with refused_with(422):
         search = parse_search(
             query, verdict=verdict, source=source, since=since, until=until, unlabelled=unlabelled
         )
@@ -78,8 +61,8 @@ def list_files(
 @routes.get("/v1/files/{hash}/history")
 def file_history(request: Request, caller: Analyst, digest: Hash) -> FileRecord:
     """Every sighting of a file, and how its verdict changed."""
-    with service_of(request).reading() as connection:
-        return file_record(connection, _one_file(connection, digest))
+    with service_of(request).reading() as connection, refused_with(404):
+        return file_record(connection, with_hash(connection, digest))
 
 
 @routes.get("/v1/files/{hash}/explain")
@@ -90,7 +73,9 @@ def explain_file(
     service = service_of(request)
     classifier = service.scanner.classifier()
     with service.reading() as connection:
-        subject = recorded_subject(connection, classifier, _one_file(connection, digest).sha256)
+        with refused_with(404):
+            file = with_hash(connection, digest)
+        subject = recorded_subject(connection, classifier, file.sha256)
         return _plain(explain(service.site, connection, classifier, subject, top).as_json())
 
 
@@ -105,12 +90,12 @@ def list_alerts(
 
 @routes.get("/v1/alerts/{cluster}")
 def show_cluster(
-    request: Request, caller: Analyst, cluster: _Number, limit: _Limit = 50, offset: _Offset = 0
+    request: Request, caller: Analyst, cluster: Number, limit: _Limit = 50, offset: _Offset = 0
 ) -> dict[str, Any]:
     """A cluster's open alerts, and what they share."""
     service = service_of(request)
     classifier = service.scanner.classifier()
-    with service.reading(clustered=True) as connection, _refused_with(404):
+    with service.reading(clustered=True) as connection, refused_with(404):
         found = alerts.cluster_numbered(connection, cluster)
         members = find_files(connection, alerts.open_alerts(cluster=cluster), limit, offset)
         shared = shared_traits(connection, classifier, cluster)
@@ -128,9 +113,9 @@ def label_in_bulk(request: Request, caller: Analyst, said: BulkLabel) -> bulk.La
 
 
 @routes.delete("/v1/steps/{step}")
-def undo_step(request: Request, caller: Analyst, step: _Number) -> Withdrawn:
+def undo_step(request: Request, caller: Analyst, step: Number) -> Withdrawn:
     """Take back one of the caller's steps, and restore the labels that it replaced."""
-    with service_of(request).site.database.writing() as connection, _refused_with(404):
+    with service_of(request).site.database.writing() as connection, refused_with(404):
         ending = bulk.undo_step(connection, caller.name, step)
     return Withdrawn(withdrawn=len(ending.ended), in_active_model=ending.in_active_model)
 
@@ -143,10 +128,10 @@ def list_models(request: Request, caller: Analyst) -> dict[str, list[ModelSummar
 
 
 @routes.get("/v1/models/{number}")
-def show_model(request: Request, caller: Analyst, number: _Number) -> dict[str, Any]:
+def show_model(request: Request, caller: Analyst, number: Number) -> dict[str, Any]:
     """A model and what the gate found, as `insitu show --json` says it."""
     site = service_of(request).site
-    with site.database.reading() as connection, _refused_with(404):
+    with site.database.reading() as connection, refused_with(404):
         models.entry(connection, number)
     return _plain(model_report(site, number).as_json())
 

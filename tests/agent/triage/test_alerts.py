@@ -1,6 +1,5 @@
 """Alerts in clusters, from the terminal and through the API, on real files."""
 
-import json
 import shutil
 import threading
 import time
@@ -12,16 +11,8 @@ from agent.store.settings import RetentionSettings
 from agent.store.site import Site
 from agent.triage.alerts import update_clusters
 from tests.agent.daemon.harness import Daemon, correct, count, sha256
-from tests.agent.triage.conftest import ALERTS
-from tests.support import invoke
-
-
-def insitu(home, *arguments, **options):
-    return invoke("insitu", "--home", home, *arguments, **options)
-
-
-def answer(home, *arguments, **options):
-    return json.loads(insitu(home, *arguments, "--json", **options).stdout)
+from tests.agent.sites import asked, cli
+from tests.agent.weekend import ALERTS
 
 
 def variant_of(file, folder):
@@ -31,80 +22,80 @@ def variant_of(file, folder):
 
 
 def test_a_weekends_false_alarms_are_cleared_in_a_few_commands(weekend, corpus):
-    queue = answer(weekend, "alerts")
-    flagged = answer(weekend, "files", "--verdict", "malicious")["files"]
+    queue = asked(weekend, "alerts")
+    flagged = asked(weekend, "files", "--verdict", "malicious")["files"]
     assert queue["alerts"] == len(flagged) >= ALERTS
     assert sum(cluster["alerts"] for cluster in queue["clusters"]) == len(flagged)
     largest, *others = queue["clusters"]
-    shown = answer(weekend, "alerts", "show", largest["cluster"])
+    shown = asked(weekend, "alerts", "show", largest["cluster"])
     assert len(shown["files"]) == largest["alerts"] > 20
     assert shown["shared"]["folder"].startswith(str(corpus))
-    assert "What they share" in insitu(weekend, "alerts", "show", largest["cluster"]).stdout
+    assert "What they share" in cli(weekend, "alerts", "show", largest["cluster"]).stdout
 
-    insitu(weekend, "alerts", "label", "malicious", largest["cluster"], "--dry-run")
-    assert answer(weekend, "alerts") == queue
-    insitu(weekend, "alerts", "label", "malicious", largest["cluster"])
-    assert answer(weekend, "alerts")["clusters"] == others
-    assert answer(weekend, "label", "undo")["withdrawn"] == largest["alerts"]
-    assert answer(weekend, "alerts") == queue
-    assert "left to undo" in insitu(weekend, "label", "undo", expect=2).stderr
+    cli(weekend, "alerts", "label", "malicious", largest["cluster"], "--dry-run")
+    assert asked(weekend, "alerts") == queue
+    cli(weekend, "alerts", "label", "malicious", largest["cluster"])
+    assert asked(weekend, "alerts")["clusters"] == others
+    assert asked(weekend, "label", "undo")["withdrawn"] == largest["alerts"]
+    assert asked(weekend, "alerts") == queue
+    assert "left to undo" in cli(weekend, "label", "undo", expect=2).stderr
 
     numbers = [cluster["cluster"] for cluster in queue["clusters"]]
-    done = answer(weekend, "alerts", "label", "benign", *numbers, "--note", "Known wheels")
+    done = asked(weekend, "alerts", "label", "benign", *numbers, "--note", "Known wheels")
     assert done["labelled"] == len(flagged)
-    assert "No alert is open" in insitu(weekend, "alerts").stdout
-    assert {c["note"] for c in answer(weekend, "label", "list")["corrections"]} == {"Known wheels"}
-    insitu(weekend, "scan", corpus, expect=0)
+    assert "No alert is open" in cli(weekend, "alerts").stdout
+    assert {c["note"] for c in asked(weekend, "label", "list")["corrections"]} == {"Known wheels"}
+    cli(weekend, "scan", corpus, expect=0)
 
 
 def test_some_members_are_labelled_and_the_rest_stay_open(weekend):
-    largest = answer(weekend, "alerts")["clusters"][0]
-    members = answer(weekend, "alerts", "show", largest["cluster"])["files"]
+    largest = asked(weekend, "alerts")["clusters"][0]
+    members = asked(weekend, "alerts", "show", largest["cluster"])["files"]
     text = Path(members[0]["path"]).suffix
     chosen = [file["sha256"] for file in members if text in file["path"]]
     narrowed = "--matching", text, "--except", chosen[0][:12]
-    done = answer(weekend, "alerts", "label", "benign", largest["cluster"], *narrowed)
+    done = asked(weekend, "alerts", "label", "benign", largest["cluster"], *narrowed)
     assert done["labelled"] == len(chosen) - 1
-    left = answer(weekend, "alerts", "show", largest["cluster"])["files"]
+    left = asked(weekend, "alerts", "show", largest["cluster"])["files"]
     assert {f["sha256"] for f in left} == {f["sha256"] for f in members} - set(chosen[1:])
-    assert "no cluster 999" in insitu(weekend, "alerts", "label", "benign", 999, expect=2).stderr
-    assert "--all" in insitu(weekend, "alerts", "label", "benign", expect=2).stderr
+    assert "no cluster 999" in cli(weekend, "alerts", "label", "benign", 999, expect=2).stderr
+    assert "--all" in cli(weekend, "alerts", "label", "benign", expect=2).stderr
 
 
 def test_a_neighbours_label_hides_no_alert(weekend):
-    queue = answer(weekend, "alerts")
+    queue = asked(weekend, "alerts")
     second = queue["clusters"][1]
     labelled = second["examples"][0]["sha256"]
     for word, remark in (("malicious", False), ("benign", True)):
-        insitu(weekend, "label", word, labelled)
-        now = answer(weekend, "alerts")
+        cli(weekend, "label", word, labelled)
+        now = asked(weekend, "alerts")
         (same,) = (c for c in now["clusters"] if c["cluster"] == second["cluster"])
         assert (now["alerts"], same["alerts"]) == (queue["alerts"] - 1, second["alerts"] - 1)
         assert same["resembles_benign"] == (now["clusters"][0] == same) == remark
-        review = answer(weekend, "review", "-n", 400)["files"]
+        review = asked(weekend, "review", "-n", 400)["files"]
         assert second["cluster"] in {item["cluster"] for item in review}
     assert review[0]["cluster"] == second["cluster"]
 
 
 def test_a_variant_of_a_corrected_program_comes_first_and_stays_an_alert(weekend, tmp_path):
-    smallest = answer(weekend, "alerts")["clusters"][-1]
-    insitu(weekend, "alerts", "label", "benign", smallest["cluster"])
+    smallest = asked(weekend, "alerts")["clusters"][-1]
+    cli(weekend, "alerts", "label", "benign", smallest["cluster"])
     variant = variant_of(smallest["examples"][0], tmp_path)
-    insitu(weekend, "scan", variant, expect=1)
-    first = answer(weekend, "alerts")["clusters"][0]
+    cli(weekend, "scan", variant, expect=1)
+    first = asked(weekend, "alerts")["clusters"][0]
     assert [file["sha256"] for file in first["examples"]] == [sha256(variant)]
-    assert "variant.dll  [resembles a benign correction]" in insitu(weekend, "alerts").stdout
-    item = answer(weekend, "review")["files"][0]
+    assert "variant.dll  [resembles a benign correction]" in cli(weekend, "alerts").stdout
+    item = asked(weekend, "review")["files"][0]
     assert (item["sha256"], item["verdict"]) == (sha256(variant), "malicious")
     assert "resembles a benign correction" in item["reason"]
-    nearest = answer(weekend, "explain", "variant.dll")["similar"][0]
+    nearest = asked(weekend, "explain", "variant.dll")["similar"][0]
     assert (nearest["label"], nearest["near_duplicate"]) == ("benign", True)
-    insitu(weekend, "label", "undo")
-    assert not any(c["resembles_benign"] for c in answer(weekend, "alerts")["clusters"])
+    cli(weekend, "label", "undo")
+    assert not any(c["resembles_benign"] for c in asked(weekend, "alerts")["clusters"])
 
 
 def test_expired_alerts_leave_the_queue(weekend):
-    kept = answer(weekend, "alerts")["clusters"][0]["examples"][0]["sha256"]
+    kept = asked(weekend, "alerts")["clusters"][0]["examples"][0]["sha256"]
     with Site.open(weekend) as site:
         correct(site, {kept: 0})
         assert update_clusters(site)
@@ -115,11 +106,11 @@ def test_expired_alerts_leave_the_queue(weekend):
 
 
 def test_the_api_lists_explains_labels_and_undoes(weekend, run, tmp_path):
-    scanner = {"Authorization": f"Bearer {answer(weekend, 'token', 'create', 'gate')['token']}"}
+    scanner = {"Authorization": f"Bearer {asked(weekend, 'token', 'create', 'gate')['token']}"}
     with Daemon(weekend, run) as daemon:
         get, post = daemon.http.get, daemon.http.post
         queue = get("/v1/alerts").json()
-        assert queue == answer(weekend, "alerts")
+        assert queue == asked(weekend, "alerts")
         largest = queue["clusters"][0]
         file = largest["examples"][0]
         variant = variant_of(file, tmp_path)
@@ -129,7 +120,7 @@ def test_the_api_lists_explains_labels_and_undoes(weekend, run, tmp_path):
         history = get(f"/v1/files/{late['md5']}/history").json()
         assert [(s["path"], s["channel"]) for s in history["sightings"]] == [("late.dll", "api")]
         why = get(f"/v1/files/{late['sha256']}/explain").json()
-        assert why == answer(weekend, "explain", late["sha256"])
+        assert why == asked(weekend, "explain", late["sha256"])
 
         members = get(f"/v1/alerts/{largest['cluster']}", params={"limit": 1000}).json()
         assert len(members["files"]) == largest["alerts"] + 1
@@ -141,8 +132,8 @@ def test_the_api_lists_explains_labels_and_undoes(weekend, run, tmp_path):
         assert daemon.http.delete(undoing).json()["withdrawn"] == largest["alerts"]
         assert daemon.http.delete(undoing).status_code == 404
 
-        assert get("/v1/models").json() == answer(weekend, "models")
-        assert get("/v1/models/0").json() == answer(weekend, "show", 0)
+        assert get("/v1/models").json() == asked(weekend, "models")
+        assert get("/v1/models/0").json() == asked(weekend, "show", 0)
         for address, status in (
             ("/v1/models/9", 404),
             ("/v1/alerts/999", 404),

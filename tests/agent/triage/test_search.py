@@ -20,19 +20,15 @@ from agent.store.settings import RetentionSettings
 from agent.triage.bulk import undo_step
 from agent.triage.files import find_files, parse_search
 from tests.agent.daemon.harness import correct, count, sha256
-from tests.support import invoke
+from tests.agent.sites import asked, cli
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.result import Extraction
 
 WORDS = ["setup", "Update", "ÜBER", "a_b", "100%", "漢字", "x\\y", "tool", "12ab"]
 
 
-def insitu(home, *arguments, **options):
-    return invoke("insitu", "--home", home, *arguments, **options)
-
-
 def found(home, *arguments):
-    return json.loads(insitu(home, "files", *arguments, "--json").stdout)["files"]
+    return asked(home, "files", *arguments)["files"]
 
 
 def scan_of(digests, path, at, verdict="benign", channel="cli"):
@@ -155,8 +151,8 @@ def test_an_analyst_finds_explains_and_labels_real_files_by_name(home, samples, 
     shutil.copy(samples.bad, second)
     with zipfile.ZipFile(tmp_path / "mail.zip", "w") as archive:
         archive.write(first, "invoice.exe")
-    insitu(home, "scan", first, second, tmp_path / "mail.zip", expect=(0, 1))
-    insitu(home, "scan", first, expect=(0, 1))
+    cli(home, "scan", first, second, tmp_path / "mail.zip", expect=(0, 1))
+    cli(home, "scan", first, expect=(0, 1))
     good = sha256(first)
     first.unlink()
 
@@ -170,12 +166,12 @@ def test_an_analyst_finds_explains_and_labels_real_files_by_name(home, samples, 
     assert found(home, "--until", "2020-01-01") == found(home, "--source", "watch") == []
     assert len(found(home, "--until", file["last_seen"][:10])) == 3
 
-    assert "more than one file" in insitu(home, "label", "benign", "setup.e", expect=2).stderr
-    assert "no file on record" in insitu(home, "explain", "absent.exe", expect=2).stderr
-    assert json.loads(insitu(home, "explain", "invoice", "--json").stdout)["sha256"] == good
-    insitu(home, "label", "malicious", good[:10], "--note", "first thought")
-    insitu(home, "label", "benign", "=setup.exe")
-    insitu(home, "label", "undo")
+    assert "more than one file" in cli(home, "label", "benign", "setup.e", expect=2).stderr
+    assert "no file on record" in cli(home, "explain", "absent.exe", expect=2).stderr
+    assert json.loads(cli(home, "explain", "invoice", "--json").stdout)["sha256"] == good
+    cli(home, "label", "malicious", good[:10], "--note", "first thought")
+    cli(home, "label", "benign", "=setup.exe")
+    cli(home, "label", "undo")
     (file,) = found(home, "--source", "correction")
     assert (file["sha256"], file["verdict"]) == (good, "malicious")
     assert [(e["event"], e["verdict"]) for e in file["history"][1:]] == [
@@ -183,8 +179,8 @@ def test_an_analyst_finds_explains_and_labels_real_files_by_name(home, samples, 
         ("labelled", "benign"),
         ("withdrawn", "benign"),
     ]
-    assert "first thought" in insitu(home, "files", "invoice").stdout
-    rows = list(csv.DictReader(io.StringIO(insitu(home, "files", "--unlabelled", "--csv").stdout)))
+    assert "first thought" in cli(home, "files", "invoice").stdout
+    rows = list(csv.DictReader(io.StringIO(cli(home, "files", "--unlabelled", "--csv").stdout)))
     assert {row["path"] for row in rows} == {str(second), str(tmp_path / "mail.zip")}
 
 
@@ -199,4 +195,4 @@ def test_an_analyst_finds_explains_and_labels_real_files_by_name(home, samples, 
     ],
 )
 def test_a_wrong_filter_is_named(home, option, value, cause):
-    assert cause in insitu(home, "files", option, value, expect=2).stderr
+    assert cause in cli(home, "files", option, value, expect=2).stderr

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -10,22 +11,31 @@ from markupsafe import Markup
 _HERE = Path(__file__).parent
 
 
-def render_page(template: Path, title: str, **context: object) -> bytes:
-    """Return the whole page as UTF-8. Every value is escaped, and a missing one is an error."""
-    environment = Environment(
-        loader=FileSystemLoader([template.parent, _HERE]),
+def environment(folders: Sequence[Path]) -> Environment:
+    """For the templates in these folders. Every value is escaped, and a missing one is an error."""
+    made = Environment(
+        loader=FileSystemLoader(folders),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=_percent, decimal=_decimal, thousands=_thousands)
+    made.filters.update(percent=_percent, decimal=_decimal, thousands=_thousands)
+    return made
+
+
+def render_page(template: Path, title: str, **context: object) -> bytes:
+    """Return the whole page as UTF-8."""
     style = (_HERE / "page.css").read_text(encoding="utf-8")
-    page = environment.get_template(template.name).render(
-        title=title,
-        style=Markup(style),
-        style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-        **context,
+    page = (
+        environment([template.parent, _HERE])
+        .get_template(template.name)
+        .render(
+            title=title,
+            style=Markup(style),
+            style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+            **context,
+        )
     )
     # A file's name may hold bytes that are not UTF-8.
     return page.encode("utf-8", "backslashreplace")

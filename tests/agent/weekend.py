@@ -1,10 +1,8 @@
 """A site after a weekend in which a strict model flagged most of the real corpus."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from agent.kits.install import create_site
 from agent.scanning.classifier import Classifier
@@ -33,10 +31,3 @@ def make_weekend(home, kit, keys, corpus, shared):
         added = models.add(site, connection, strict, base.conformal, "admin", **columns)
         models.activate(connection, added.number, None, "admin")
     invoke("insitu", "--home", home, "scan", corpus, expect=1)
-
-
-@pytest.fixture
-def weekend(once, quick_kit, keys, corpus, shared, tmp_path):
-    """The home of such a site."""
-    made = once("weekend", lambda home: make_weekend(home, quick_kit, keys, corpus, shared))
-    return shutil.copytree(made, tmp_path / "weekend")
