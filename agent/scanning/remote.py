@@ -16,6 +16,7 @@ from typing import Any
 
 from agent.scanning.opening import opened
 from agent.scanning.verdict import Verdict
+from vendor_kit.common.memory_file import memory_file
 from vendor_kit.features.samples import UnreadableSample
 
 SOCKET = "scan.sock"
@@ -75,7 +76,7 @@ class DaemonClient:
 
     def scan_bytes(self, data: bytes) -> Verdict:
         """Hand over a file that is only in memory."""
-        with os.fdopen(os.memfd_create("insitu"), "wb") as stream:
+        with memory_file() as stream:
             stream.write(data)
             stream.flush()
             return self._ask({"path": None}, [stream.fileno()])

@@ -1,13 +1,13 @@
 """Open containers in separate processes, so that one can cost no more than its own verdict."""
 
 import json
-import os
 import socket
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
+from vendor_kit.common.memory_file import memory_file
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.findings import ContainerLimits, Finding, Kind
 from vendor_kit.features.content import Content
@@ -56,7 +56,7 @@ def _as_descriptor(content: Content) -> Iterator[int]:
     if isinstance(content.source, int):
         yield content.source
     else:
-        with open(os.memfd_create("container"), "wb") as copy:  # noqa: PTH123
+        with memory_file() as copy:
             copy.write(content.source)
             copy.flush()
             yield copy.fileno()

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from functools import cache
 from typing import IO
 
+from vendor_kit.common.memory_file import memory_file
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.containers.entries import (
     ContainerEntry,
@@ -43,7 +44,7 @@ def entries(
         raise unsupported(f"{format_name} takes 7-Zip, which this host lacks")
     with ExitStack() as stack:
         descriptor = _as_file(content, stack)
-        complaints = stack.enter_context(open(os.memfd_create("7-Zip"), "w+b"))  # noqa: PTH123
+        complaints = stack.enter_context(memory_file())
 
         def start(*command: str) -> subprocess.Popen[bytes]:
             options = [f"-t{format_name}", f"-p{password or '-'}", "-sns", "-sccUTF-8"]
@@ -120,7 +121,7 @@ def _as_file(content: Content, stack: ExitStack) -> int:
     if content.size > _HELD_BYTES:
         copy: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     else:
-        copy = stack.enter_context(open(os.memfd_create("archive"), "w+b"))  # noqa: PTH123, SIM115
+        copy = stack.enter_context(memory_file())
     copy.writelines(content.pieces())
     copy.flush()
     return copy.fileno()
