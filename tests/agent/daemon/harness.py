@@ -25,7 +25,13 @@ from agent.store import audit, corrections, kits, models
 from agent.store.schema import model_rows
 from tests.support import BIN
 
-NO_SCHEDULE = {"cron": "", "after_corrections": 0, "max_age_days": 0, "on_drift": False}
+NO_SCHEDULE = {
+    "cron": "",
+    "after_corrections": 0,
+    "max_age_days": 0,
+    "on_drift": False,
+    "first_day": False,
+}
 # Root without these rights is held to permissions like anyone else.
 UNPRIVILEGED = (
     ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]

@@ -18,7 +18,7 @@ from agent.daemon.schedule.housekeeping import housekeeping
 from agent.daemon.schedule.retrainer import Retrainer
 from agent.retraining import promotion
 from agent.store import schema
-from agent.store.settings import site_settings
+from agent.store.settings import ScheduleSettings, site_settings
 from tests.agent.daemon.harness import (
     NO_SCHEDULE,
     Daemon,
@@ -158,6 +158,20 @@ def test_corrections_wait_for_the_batch_and_then_for_the_rest(bench):
     assert bench.wait(2 * HOUR) + bench.wait(11 * MINUTE) == ["corrections"]
     assert bench.service.scanner.classifier().number == 0
     assert b"insitu_models_awaiting_approval 2.0" in bench.service.metrics.text()
+
+
+@pytest.mark.parametrize("outcome", ["passed", "not passed"])
+def test_a_first_day_candidate_is_prepared_once_and_waits_for_approval(bench, outcome):
+    bench.start()
+    assert bench.wait(DAY) == []
+    bench.outcome = outcome
+    bench.start(first_day=ScheduleSettings().first_day)
+    assert bench.wait(9 * MINUTE) == []
+    assert bench.wait(2 * MINUTE) == ["first day"]
+    bench.correct(1)
+    bench.start(first_day=True)
+    assert bench.wait(9 * DAY) == []
+    assert bench.service.scanner.classifier().number == 0
 
 
 def test_age(bench):

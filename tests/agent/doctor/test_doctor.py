@@ -106,6 +106,16 @@ def test_the_remedy_for_permissions_works_as_printed(worked, damage):
     assert checks(home, 0)["permissions"]["status"] == "ok"
 
 
+@pytest.mark.usefixtures("without_probes")
+def test_a_site_is_warned_while_it_runs_the_base(worked):
+    assert checks(worked, 0)["models"]["status"] == "ok"
+    cli(worked, "rollback")
+    check = checks(worked, 0)["models"]
+    assert check["status"] == "warning"
+    assert "runs the base" in check["finding"]
+    assert "insitu retrain" in check["remedy"]
+
+
 @needs_root
 @pytest.mark.usefixtures("without_probes")
 def test_root_is_told_of_a_folder_that_the_daemon_cannot_read(worked, tmp_path):

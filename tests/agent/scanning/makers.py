@@ -199,6 +199,10 @@ def _unlisted(data):
     return zipped({"notes.txt": b"Hello", "a.exe": data}, edit=lambda z: z.filelist.pop())
 
 
+def _overlap(archive):
+    archive.filelist[1].header_offset = 100
+
+
 def _padded_lines(data):
     return b"\n".join(base64.b64encode(data[at : at + 50]) for at in range(0, len(data), 50))
 
@@ -217,6 +221,7 @@ ORDINARY = {
     "zip, stored": lambda data: _zip_of(data, zipfile.ZIP_STORED),
     "zip, bzip2": lambda data: _zip_of(data, zipfile.ZIP_BZIP2),
     "zip, LZMA": lambda data: _zip_of(data, zipfile.ZIP_LZMA),
+    "zip, Zstandard": lambda data: _zip_of(data, zipfile.ZIP_ZSTANDARD),
     "tar": lambda data: tarred({"notes.txt": b"Hello", "a.exe": data}),
     "gzip": gzipped,
     "bzip2": bz2.compress,
@@ -256,6 +261,8 @@ ODD = {
     "zip, listed as stored": lambda data: directory_says(data, compress_type=0),
     "zip, listed as encrypted": lambda data: directory_says(data, flag_bits=1),
     "zip with a wrong checksum": lambda data: directory_says(data, CRC=1),
+    "zip with a bad Unicode name": lambda d: directory_says(d, extra=b"up\2\0\1\0"),
+    "zip, overlapped": lambda data: zipped({"a.exe": data, "b": b"Hello"}, edit=_overlap),
     "zip with odd names": lambda data: zipped({"../../\x1b[2J\n\u202e" + "a" * 900: data}),
     "self-extracting zip": lambda data: STUB + _zip_of(data),
     "self-extracting RAR": lambda data: STUB + rar4(data),
@@ -283,6 +290,10 @@ ODD = {
     "mail, noise in base64": lambda d: encoded_as(b"base64", _lines(d).replace(b"\n", b"*\xff\n ")),
     "mail, text after base64": lambda data: encoded_as(b"base64", _lines(data) + b"=\nA footer"),
     "mail, wrong boundary": lambda data: encoded_as(b"base64", _lines(data), stated=b"other"),
+    "mail, semicolons in the boundary": lambda d: encoded_as(
+        b"binary", d, boundary=b"a;b;c", stated=b"a;b;c"
+    ),
+    "mail, an open quote": lambda d: encoded_as(b"base64", _lines(d), stated=b'b"; a="; b; c"'),
     "mail, before the parts": lambda d: multipart(b"A: b", b"Hello", before=mail(d)),
     "mail, after the parts": lambda d: multipart(b"A: b", b"Hello", after=mail(d)),
     "mail, no blank line": lambda data: b"1.0\n".join(mail(data).rsplit(b"1.0\n\n", 1)),
