@@ -30,7 +30,7 @@ class Caller:
     is_owner: bool = False  # root or the daemon's user, who can read all that the daemon can
 
 
-class Groups:
+class RoleGroups:
     """Gives local users their roles by the system groups that they are in."""
 
     def __init__(self, analysts: str, scanners: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from agent.daemon.callers import Groups
+from agent.daemon.callers import RoleGroups
 from agent.daemon.events import Origin, VerdictLog, ecs_event
 from agent.daemon.metrics import Metrics
 from agent.scanning.concurrency import ByteBudget
@@ -63,7 +63,7 @@ class Service:
         self.scanner = scanner
         self.log = log
         self.jobs = settings.scan.jobs
-        self.groups = Groups(settings.clients.analyst_group, settings.clients.scanner_group)
+        self.groups = RoleGroups(settings.clients.analyst_group, settings.clients.scanner_group)
         self._observer = {
             "product": "insitu",
             "version": self.version,

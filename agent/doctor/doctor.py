@@ -28,7 +28,7 @@ _NEEDS = {
 
 
 @dataclass(frozen=True)
-class Check:
+class DoctorCheck:
     """One line of `insitu doctor`."""
 
     name: str
@@ -37,22 +37,26 @@ class Check:
     remedy: str | None = None
 
 
-def _run(name: str, check: Callable[[], str]) -> Check:
+def _run(name: str, check: Callable[[], str]) -> DoctorCheck:
     try:
-        return Check(name, "ok", check())
+        return DoctorCheck(name, "ok", check())
     except InsituError as error:
         status: Literal["warning", "failed"] = "warning" if isinstance(error, Caution) else "failed"
-        return Check(name, status, error.cause, error.remedy)
+        return DoctorCheck(name, status, error.cause, error.remedy)
     except ImportError as error:
-        return Check(name, "failed", f"A library does not load: {error}.", "Install insitu again.")
+        return DoctorCheck(
+            name, "failed", f"A library does not load: {error}.", "Install insitu again."
+        )
     except OSError as error:
-        return Check(name, "failed", f"{error}.", "Check that file's owner, mode and disk.")
+        return DoctorCheck(name, "failed", f"{error}.", "Check that file's owner, mode and disk.")
     except Exception as error:  # damage takes any shape, and the other checks are still wanted
         finding = f"{type(error).__name__}: {error}."
-        return Check(name, "failed", finding, "Mend the other failures first, or restore a backup.")
+        return DoctorCheck(
+            name, "failed", finding, "Mend the other failures first, or restore a backup."
+        )
 
 
-def _site_check(name: str, home: Path) -> Check:
+def _site_check(name: str, home: Path) -> DoctorCheck:
     # Loaded here, so that a library that will not load is a finding.
     return _run(name, lambda: getattr(import_module("agent.doctor.site_checks"), name)(home))
 
@@ -73,7 +77,7 @@ def _site(home: Path) -> str:
     return str(home)
 
 
-def examine(home: Path) -> Iterator[Check]:
+def examine(home: Path) -> Iterator[DoctorCheck]:
     """Check the host and then the site, and yield each result as it comes."""
     yield _run("host", host_checks.host)
     yield _run("openmp", host_checks.openmp)
@@ -89,7 +93,7 @@ def examine(home: Path) -> Iterator[Check]:
     of_hosts = {"hosts": _READABLE} if (home / _MEMBERSHIP).exists() else {}
     for name, needs in (_NEEDS | of_hosts).items():
         if blocking := [need for need in needs if need in failed]:
-            yield Check(name, "skipped", f"Mend the {blocking[0]} first.")
+            yield DoctorCheck(name, "skipped", f"Mend the {blocking[0]} first.")
             continue
         yield (check := _site_check(name, home))
         if check.status == "failed":

@@ -17,17 +17,17 @@ _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.jso
 
 
 @dataclass(frozen=True)
-class Part:
+class TablePart:
     """One file, and the columns that its folders' names hold, such as `label=1`."""
 
     path: Path
     partition: dict[str, str] = field(default_factory=dict)
 
 
-def parts_of(path: Path) -> list[Part]:
+def parts_of(path: Path) -> list[TablePart]:
     """A file is its own only part. A folder's parts come in the order of their numbers."""
     if not path.is_dir():
-        return [Part(path)]
+        return [TablePart(path)]
     for log, name in _LOGS.items():
         if any(path.glob(log)):
             raise InsituError(
@@ -47,14 +47,14 @@ def parts_of(path: Path) -> list[Part]:
     return parts
 
 
-def _walk(folder: Path, partition: dict[str, str], entered: set[Path]) -> Iterator[Part]:
+def _walk(folder: Path, partition: dict[str, str], entered: set[Path]) -> Iterator[TablePart]:
     for path in sorted(folder.iterdir(), key=_numbered):
         key, is_partition, value = path.name.partition("=")
         if path.name.startswith(".") or (path.name.startswith("_") and not is_partition):
             continue
         if not path.is_dir():
             if _is_table(path):
-                yield Part(path, partition)
+                yield TablePart(path, partition)
         elif (real := path.resolve()) not in entered:
             entered.add(real)
             own = {unquote(key): "" if value == _NO_VALUE else unquote(value)}

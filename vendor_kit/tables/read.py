@@ -14,7 +14,7 @@ from vendor_kit.common.errors import InsituError
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.tables.cells import CellReader, Texts
 from vendor_kit.tables.ember2024 import is_ember2024, read_ember2024
-from vendor_kit.tables.parts import Part, parts_of
+from vendor_kit.tables.parts import TablePart, parts_of
 from vendor_kit.tables.sheet import shown
 from vendor_kit.tables.sources import (
     DESCRIPTIVE,
@@ -183,12 +183,12 @@ def _rows(
 
 
 @contextmanager
-def _open_part(part: Part) -> Iterator[TableSource]:
+def _open_part(part: TablePart) -> Iterator[TableSource]:
     with open_source(part.path) as source:
         yield with_constants(source, part.partition)
 
 
-def _features(part: Part) -> Sequence[str]:
+def _features(part: TablePart) -> Sequence[str]:
     if is_ember2024(part.path):
         return COLUMNS
     with _open_part(part) as source:
@@ -213,7 +213,9 @@ def _no_rows(name: str) -> InsituError:
     return InsituError(f"{name} has a header but no rows.", "Export it again.")
 
 
-def _part_batches(part: Part, labelled: bool, columns: Sequence[str] | None) -> Iterator[Table]:
+def _part_batches(
+    part: TablePart, labelled: bool, columns: Sequence[str] | None
+) -> Iterator[Table]:
     if not is_ember2024(part.path):
         with _open_part(part) as source:
             yield from (rows.table for rows in _rows(source, labelled, columns, ()))

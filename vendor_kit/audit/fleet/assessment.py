@@ -8,10 +8,10 @@ from vendor_kit.audit.fleet.admission import Admission
 from vendor_kit.audit.fleet.intake import Received
 from vendor_kit.audit.fleet.results import (
     AuditedSite,
+    AuditLimits,
     Concern,
     Figures,
     FleetAudit,
-    Limits,
     Nearest,
 )
 from vendor_kit.audit.fleet.roster import Sites
@@ -24,11 +24,11 @@ from vendor_kit.kit.kit_file import Kit
 from vendor_kit.kit.manifest import Manifest
 
 
-def limits_of(manifest: Manifest, alike: float, stale_days: int) -> Limits:
+def limits_of(manifest: Manifest, alike: float, stale_days: int) -> AuditLimits:
     """What this kit's sites are held to."""
     base, margins = manifest.findings and manifest.findings.holdout, manifest.recipe.margins
     site = manifest.findings and manifest.findings.site
-    return Limits(
+    return AuditLimits(
         missed=(base.missed.rate or 0) + margins.missed if base else None,
         false_positives=(base.false_positives.rate or 0) + margins.false_positives
         if base
@@ -40,7 +40,7 @@ def limits_of(manifest: Manifest, alike: float, stale_days: int) -> Limits:
 
 
 def assess_fleet(
-    admission: Admission, roster: Sites, kit: Kit, limits: Limits, now: datetime
+    admission: Admission, roster: Sites, kit: Kit, limits: AuditLimits, now: datetime
 ) -> FleetAudit:
     """Measure each admitted site against the base, the limits and the other sites."""
     admitted = sorted(admission.admitted, key=lambda each: each.name)
@@ -115,7 +115,7 @@ def _audited(
     lost_head: str | None,
     nearest: Nearest | None,
     kit_version: int,
-    limits: Limits,
+    limits: AuditLimits,
     now: datetime,
 ) -> AuditedSite:
     report = received.report

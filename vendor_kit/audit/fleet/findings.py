@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from vendor_kit.audit.fleet.results import Concern, Figures, Finding, Limits, Nearest
+from vendor_kit.audit.fleet.results import AuditLimits, Concern, Figures, Nearest, SiteFinding
 from vendor_kit.audit.report import SiteReport, head_number
 
 _RETRAIN = "Ask the site to run `insitu retrain` and approve the result."
 _REKEY = "Ask the site to run `insitu retrain --rekey` and approve the result."
 
 
-def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[Finding]:
+def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[SiteFinding]:
     """An audit log that has gone backwards, or has been edited."""
     log = report.audit_log
     if lost_head:
-        yield Finding(
+        yield SiteFinding(
             concern=Concern.LOG,
             reason=f"Its audit log has gone backwards: entry {head_number(lost_head)}, which"
             " recorded an earlier report, is gone or has been replaced.",
@@ -22,14 +22,14 @@ def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[Finding]
             f" as a breach. The lost head is `{lost_head}`.",
         )
     if not log.intact:
-        yield Finding(
+        yield SiteFinding(
             concern=Concern.LOG,
             reason="Its audit log has been edited.",
             remedy="Ask the site to run `insitu log verify`.",
         )
 
 
-def weaknesses(report: SiteReport, figures: Figures, limits: Limits) -> Iterator[Finding]:
+def weaknesses(report: SiteReport, figures: Figures, limits: AuditLimits) -> Iterator[SiteFinding]:
     """More errors, or more malware let in, than the limits allow."""
     for what, found, most in (
         ("misses {:.1%} of holdout malware", figures.efficacy.missed, limits.missed),
@@ -37,11 +37,11 @@ def weaknesses(report: SiteReport, figures: Figures, limits: Limits) -> Iterator
     ):
         if found.rate is not None and most is not None and found.rate > most:
             reason = f"It {what.format(found.rate)}; the limit is {most:.1%}."
-            yield Finding(concern=Concern.WEAK, reason=reason, remedy=_RETRAIN)
+            yield SiteFinding(concern=Concern.WEAK, reason=reason, remedy=_RETRAIN)
     # The worst of several attacks errs upwards, so the whole interval must be past the limit.
     passing, most = figures.with_base, limits.gets_in
     if passing and most is not None and passing.low > most and not _runs_the_base(report):
-        yield Finding(
+        yield SiteFinding(
             concern=Concern.WEAK,
             reason=f"An attacker who has the base gets {passing.rate:.0%} of malware past it;"
             f" the limit is {most:.0%}.",
@@ -50,27 +50,27 @@ def weaknesses(report: SiteReport, figures: Figures, limits: Limits) -> Iterator
 
 
 def likenesses(
-    report: SiteReport, figures: Figures | None, nearest: Nearest | None, limits: Limits
-) -> Iterator[Finding]:
+    report: SiteReport, figures: Figures | None, nearest: Nearest | None, limits: AuditLimits
+) -> Iterator[SiteFinding]:
     """A model whose mistakes are the base's, or another site's."""
     with_base = figures.shared_with_base.mistakes if figures else None
     if _runs_the_base(report):
         reason = "It runs the base, so every evasion of the base passes it."
-        yield Finding(concern=Concern.ALIKE, reason=reason, remedy=_next_step(report))
+        yield SiteFinding(concern=Concern.ALIKE, reason=reason, remedy=_next_step(report))
     elif nearest and nearest.overlap >= limits.alike:
         reason = f"It shares {nearest.overlap:.0%} of its mistakes with {nearest.site}."
         remedy = f"One may be a copy of the other. {_REKEY}"
-        yield Finding(concern=Concern.ALIKE, reason=reason, remedy=remedy)
+        yield SiteFinding(concern=Concern.ALIKE, reason=reason, remedy=remedy)
     elif with_base and with_base >= limits.alike:
         reason = f"It shares {with_base:.0%} of its mistakes with the base."
-        yield Finding(concern=Concern.ALIKE, reason=reason, remedy=_REKEY)
+        yield SiteFinding(concern=Concern.ALIKE, reason=reason, remedy=_REKEY)
 
 
-def staleness(report: SiteReport, limits: Limits, now: datetime) -> Iterator[Finding]:
+def staleness(report: SiteReport, limits: AuditLimits, now: datetime) -> Iterator[SiteFinding]:
     """An old report or an old model."""
 
-    def stale(reason: str, remedy: str) -> Finding:
-        return Finding(concern=Concern.STALE, reason=reason, remedy=remedy)
+    def stale(reason: str, remedy: str) -> SiteFinding:
+        return SiteFinding(concern=Concern.STALE, reason=reason, remedy=remedy)
 
     report_age, model_age = (now - report.created).days, report.created - report.model.created
     if report_age > limits.stale_days:
@@ -86,10 +86,10 @@ def staleness(report: SiteReport, limits: Limits, now: datetime) -> Iterator[Fin
         )
 
 
-def earlier_kit(report: SiteReport, version: int) -> Iterator[Finding]:
+def earlier_kit(report: SiteReport, version: int) -> Iterator[SiteFinding]:
     """A site that has not yet installed the kit of this `version`."""
     if report.kit.version < version:
-        yield Finding(
+        yield SiteFinding(
             concern=Concern.STALE,
             reason=f"It still runs kit version {report.kit.version}, so it was not measured.",
             remedy="Ask the site to run `insitu kit install` and `insitu retrain`. For its figures"

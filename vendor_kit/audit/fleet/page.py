@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from vendor_kit.audit.fleet.results import Figures, Finding, FleetAudit, Together
+from vendor_kit.audit.fleet.results import Figures, FleetAudit, SiteFinding, Together
 from vendor_kit.common.pages import charts
 from vendor_kit.common.pages.render import render_page
 from vendor_kit.evaluation.plots import Series, as_percent, heat_map, interval_bars, shortened
@@ -30,7 +30,7 @@ def audit_page(audit: FleetAudit) -> bytes:
         against_base = charts.chart(partial(_against_base, audit, measured), height)
     if together and len(together.sites) > 1:
         overlap = charts.chart(partial(_overlap, together), min(7, 2.4 + 0.3 * len(together.sites)))
-    sites_with: dict[Finding, list[str]] = defaultdict(list)
+    sites_with: dict[SiteFinding, list[str]] = defaultdict(list)
     for site in audit.sites:
         for finding in site.findings:
             sites_with[finding].append(site.name)

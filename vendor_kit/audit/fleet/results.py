@@ -23,7 +23,7 @@ class Concern(StrEnum):
     STALE = "stale"
 
 
-class Finding(Record):
+class SiteFinding(Record):
     """One thing that is wrong at a site, and what the vendor can do about it."""
 
     concern: Concern
@@ -31,7 +31,7 @@ class Finding(Record):
     remedy: str
 
 
-class Limits(Record):
+class AuditLimits(Record):
     """Past any of these, a site gets a finding."""
 
     missed: float | None  # the base's rate and the kit's margin; None in a kit without rows
@@ -84,7 +84,7 @@ class AuditedSite(Record):
     held_out_corrections: HeldOutCorrections | None
     figures: Figures | None
     nearest: Nearest | None
-    findings: tuple[Finding, ...]
+    findings: tuple[SiteFinding, ...]
 
 
 class Together(Record):
@@ -106,7 +106,7 @@ class FleetAudit(Record):
     created: datetime
     lineage: str
     kit_version: int
-    limits: Limits
+    limits: AuditLimits
     base: Efficacy | None
     base_figures: Figures | None
     seed_only: Figures | None  # a model that differs from the base by its seed alone
