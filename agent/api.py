@@ -125,14 +125,14 @@ class Site:
         progress: Progress = silent,
     ) -> Imported:
         """Correct files, containers, folders or hashes. It applies to the very next scan."""
-        from agent.labels.importing import Order, import_claims
+        from agent.labels.importing import ImportOptions, import_claims
         from agent.labels.targets import target_claims
         from vendor_kit.tables.words import label_number
 
         named = [os.fspath(target) for target in listed(targets)]
         claims = target_claims(self._store, named, label_number(label))
         author = author or self.actor
-        order = Order(self.actor, author, "command", note, afresh=True, dry_run=dry_run)
+        order = ImportOptions(self.actor, author, "command", note, afresh=True, dry_run=dry_run)
         return import_claims(self._store, claims, order, progress)
 
     def retrain(

@@ -8,7 +8,7 @@ from vendor_kit.tables.words import LABEL_NAMES
 
 if TYPE_CHECKING:
     from agent.labels.corrections import Ending
-    from agent.labels.decisions import Outcome
+    from agent.labels.decisions import StatementOutcome
     from agent.labels.importing import Imported
     from agent.labels.listing import Listed
     from agent.store.corrections import Correction
@@ -78,7 +78,7 @@ def show_list(found: Sequence[Listed], as_json: bool) -> None:
         )
 
 
-def show_confirmed(outcomes: Sequence[Outcome], as_json: bool) -> None:
+def show_confirmed(outcomes: Sequence[StatementOutcome], as_json: bool) -> None:
     """Print what `label confirm` did."""
     confirmed = sum(outcome.result != "passed_over" for outcome in outcomes)
     if as_json:

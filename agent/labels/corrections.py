@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from agent.labels.audit_entries import log_change
-from agent.labels.decisions import ACCEPTED, Outcome, Result, Statement, plan
+from agent.labels.decisions import ACCEPTED, Statement, StatementOutcome, StatementResult, plan
 from agent.store import corrections, files, label_steps, models, superseded
 from agent.store.corrections import LIVE, Correction, State
 from agent.store.database import Connection, signed
@@ -47,7 +47,7 @@ def submit(
     *,
     afresh: bool = True,
     logged: bool = True,
-) -> list[Outcome]:
+) -> list[StatementOutcome]:
     """Record statements, and give the outcome of each. `decisions.plan` holds the rules."""
     statements = list(map(_checked, statements))
     if signed(connection, ""):
@@ -79,14 +79,16 @@ def submit(
     return decided.outcomes
 
 
-def step_of(connection: Connection, outcomes: Sequence[Outcome], actor: str) -> int | None:
+def step_of(connection: Connection, outcomes: Sequence[StatementOutcome], actor: str) -> int | None:
     """The step that `submit` has just made in this transaction, unless it recorded nothing."""
     if any(outcome.result in ACCEPTED for outcome in outcomes):
         return label_steps.last_id(connection, signed(connection, actor))
     return None
 
 
-def confirm(connection: Connection, digests: Sequence[str] | None, actor: str) -> list[Outcome]:
+def confirm(
+    connection: Connection, digests: Sequence[str] | None, actor: str
+) -> list[StatementOutcome]:
     """Let benign MD5s and SHA-1s apply to the files that came later: these, or all with None."""
     if digests is None:
         pending = corrections.matching(connection, [State.UNCONFIRMED])
@@ -99,9 +101,13 @@ def confirm(connection: Connection, digests: Sequence[str] | None, actor: str) -
     disputed = corrections.disputed(connection, (c.sha256 or "" for c in confirmed))
     applied = {c.id for c in confirmed}
     return [
-        Outcome(Result.DISPUTED if c.sha256 in disputed else Result.APPLIED, c.sha256)
+        StatementOutcome(
+            StatementResult.DISPUTED if c.sha256 in disputed else StatementResult.APPLIED, c.sha256
+        )
         if c.id in applied
-        else Outcome(Result.PASSED_OVER, c.sha256, f"{c.digest} names no single file now")
+        else StatementOutcome(
+            StatementResult.PASSED_OVER, c.sha256, f"{c.digest} names no single file now"
+        )
         for c in pending
     ]
 

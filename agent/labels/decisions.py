@@ -27,7 +27,7 @@ class Statement(NamedTuple):
     note: str = ""
 
 
-class Result(StrEnum):
+class StatementResult(StrEnum):
     """What became of one statement."""
 
     APPLIED = "applied"
@@ -37,13 +37,13 @@ class Result(StrEnum):
     PASSED_OVER = "passed_over"
 
 
-ACCEPTED = (Result.APPLIED, Result.WAITING, Result.DISPUTED)
+ACCEPTED = (StatementResult.APPLIED, StatementResult.WAITING, StatementResult.DISPUTED)
 
 
-class Outcome(NamedTuple):
+class StatementOutcome(NamedTuple):
     """One statement's result, the file that it bound to, and a remark for the user."""
 
-    result: Result
+    result: StatementResult
     sha256: str | None = None
     reason: str = ""
 
@@ -52,7 +52,7 @@ class Outcome(NamedTuple):
 class Plan:
     """An outcome for each statement, and the changes to store."""
 
-    outcomes: list[Outcome]
+    outcomes: list[StatementOutcome]
     # Each with the file that it binds to, or None while a weak hash waits.
     added: list[tuple[Statement, str | None]]
     superseded: set[int]
@@ -81,7 +81,7 @@ def plan(
         files = seen.get(digest, ())
         if len(files) > 1 and label == BENIGN:
             reason = f"{len(files)} files have this hash; give the SHA-256"
-            decided.outcomes.append(Outcome(Result.PASSED_OVER, None, reason))
+            decided.outcomes.append(StatementOutcome(StatementResult.PASSED_OVER, None, reason))
             continue
         if len(asserted.get(files[0] if files else digest, ())) >= MAX_AUTHORS:
             raise InsituError(
@@ -94,15 +94,15 @@ def plan(
             past = history.get(name, []) + (history.get(digest, []) if name != digest else [])
             idle = _changes_nothing(statement, past, afresh) if past else None
             if (author, label) in asserted[name]:
-                idle = Result.UNCHANGED, "repeats an earlier row"
-            if idle is None or idle[0] == Result.UNCHANGED:
+                idle = StatementResult.UNCHANGED, "repeats an earlier row"
+            if idle is None or idle[0] == StatementResult.UNCHANGED:
                 asserted[name].add((author, label))
             if idle is None:
                 accepted.append((len(decided.outcomes), name, past))
                 decided.added.append((statement, sha256))
             else:
-                outcome = Outcome(idle[0], sha256, idle[1])
-        decided.outcomes.append(outcome or Outcome(Result.UNCHANGED))
+                outcome = StatementOutcome(idle[0], sha256, idle[1])
+        decided.outcomes.append(outcome or StatementOutcome(StatementResult.UNCHANGED))
 
     # Only now is it known whether an author gave one file both labels, which is a dispute too.
     for position, name, past in accepted:
@@ -118,19 +118,19 @@ def plan(
 
 def _changes_nothing(
     statement: Statement, past: Sequence[Correction], afresh: bool
-) -> tuple[Result, str] | None:
+) -> tuple[StatementResult, str] | None:
     agreeing = [c for c in past if c.label == statement.label]
     own = {c.state for c in agreeing if c.author == statement.author}
     if State.STANDING in own or State.WAITING in own:
-        return Result.UNCHANGED, "already recorded"
+        return StatementResult.UNCHANGED, "already recorded"
     if afresh:
         return None
     states = {c.state for c in agreeing}
     if State.UNCONFIRMED in states and len(statement.digest) < 64:
-        return Result.UNCHANGED, "needs `insitu label confirm`"
+        return StatementResult.UNCHANGED, "needs `insitu label confirm`"
     others = states - {State.SUPERSEDED} if states.isdisjoint(LIVE) else set()
     if ended := sorted((own | others).difference(LIVE)):
-        return Result.PASSED_OVER, f"this was {ended[0]} earlier; --again records it anew"
+        return StatementResult.PASSED_OVER, f"this was {ended[0]} earlier; --again records it anew"
     return None
 
 
@@ -147,7 +147,7 @@ def _acceptance(
     asserted: set[tuple[str, int]],
     past: Sequence[Correction],
     superseded: set[int],
-) -> Outcome:
+) -> StatementOutcome:
     sha256 = name if len(name) == 64 else None
     opposite = 1 - statement.label
     opposed = [c for c in past if c.label == opposite and c.state in LIVE]
@@ -157,10 +157,14 @@ def _acceptance(
     )
     if rivals:
         who = ", ".join(sorted(rivals))
-        return Outcome(Result.DISPUTED, sha256, f"{LABEL_NAMES[opposite]} according to {who}")
+        return StatementOutcome(
+            StatementResult.DISPUTED, sha256, f"{LABEL_NAMES[opposite]} according to {who}"
+        )
     reason = ""
     if any(c.id in superseded for c in opposed):
         reason = f"replaces {LABEL_NAMES[opposite]}"
     elif sha256 is None and statement.label == BENIGN:
         reason = "will need confirming"
-    return Outcome(Result.APPLIED if is_seen else Result.WAITING, sha256, reason)
+    return StatementOutcome(
+        StatementResult.APPLIED if is_seen else StatementResult.WAITING, sha256, reason
+    )

@@ -13,8 +13,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.labels.corrections import step_of, submit
-from agent.labels.decisions import ACCEPTED, Outcome, Result, Statement
-from agent.labels.formats import Caution, Claim, FileClaim, HashClaim, PassedOver, VectorClaims
+from agent.labels.decisions import ACCEPTED, Statement, StatementOutcome, StatementResult
+from agent.labels.formats import (
+    Claim,
+    ExportWarning,
+    FileClaim,
+    HashClaim,
+    PassedOver,
+    VectorClaims,
+)
 from agent.labels.formats.claims import NOT_PE
 from agent.scanning.workers import extractor_pool
 from agent.store import files, kits, models
@@ -31,7 +38,7 @@ from vendor_kit.tables.words import LABEL_NAMES
 
 
 @dataclass(frozen=True)
-class Order:
+class ImportOptions:
     """`author` and `note` serve the rows that have none. For `afresh`, see `decisions.plan`."""
 
     actor: str
@@ -47,7 +54,7 @@ class RowResult(NamedTuple):
     """What became of one row. `where` names the row, the member or the file."""
 
     where: str
-    result: Result
+    result: StatementResult
     hash: str | None
     label: str | None
     reason: str
@@ -65,7 +72,7 @@ class Imported:
         """`accepted` is the rows that became corrections: applied, waiting or disputed."""
         counts = Counter(row.result for row in self.rows)
         accepted = sum(counts[result] for result in ACCEPTED)
-        return {"accepted": accepted} | {result.value: counts[result] for result in Result}
+        return {"accepted": accepted} | {result.value: counts[result] for result in StatementResult}
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ class _Gathered:
     warnings: list[str] = field(default_factory=list)
 
 
-_Ready = HashClaim | VectorClaims | PassedOver | Caution
+_Ready = HashClaim | VectorClaims | PassedOver | ExportWarning
 
 
 def kit_columns(site: Site) -> tuple[str, ...]:
@@ -100,7 +107,7 @@ def kit_columns(site: Site) -> tuple[str, ...]:
 
 
 def import_claims(
-    site: Site, claims: Iterable[Claim], order: Order, progress: Progress = silent
+    site: Site, claims: Iterable[Claim], order: ImportOptions, progress: Progress = silent
 ) -> Imported:
     """Store what the claims say in one transaction, or in a dry run only say what would happen."""
     gathered = _gather(site, claims, order, progress)
@@ -119,10 +126,10 @@ def import_claims(
     return Imported(list(_results(gathered, iter(outcomes))), gathered.warnings, step)
 
 
-def _results(gathered: _Gathered, outcomes: Iterator[Outcome]) -> Iterator[RowResult]:
+def _results(gathered: _Gathered, outcomes: Iterator[StatementOutcome]) -> Iterator[RowResult]:
     for where, statement, remark in gathered.rows:
         if statement is None:
-            yield RowResult(where, Result.PASSED_OVER, None, None, remark)
+            yield RowResult(where, StatementResult.PASSED_OVER, None, None, remark)
         else:
             result, sha256, reason = next(outcomes)
             reason = f"{reason}; {remark}" if reason and remark else reason or remark
@@ -141,7 +148,9 @@ def _remember(connection: Connection, gathered: _Gathered) -> None:
         files.add_table(connection, gathered.tables.pop(0), now)
 
 
-def _gather(site: Site, claims: Iterable[Claim], order: Order, progress: Progress) -> _Gathered:
+def _gather(
+    site: Site, claims: Iterable[Claim], order: ImportOptions, progress: Progress
+) -> _Gathered:
     gathered = _Gathered()
 
     def state(where: str, digest: str, label: int, author: str, note: str, caveat: str) -> None:
@@ -156,7 +165,7 @@ def _gather(site: Site, claims: Iterable[Claim], order: Order, progress: Progres
             state(item.where, item.digest, item.label, item.author, item.note, "")
         elif isinstance(item, PassedOver):
             gathered.rows.append((item.where, None, item.reason))
-        elif isinstance(item, Caution):
+        elif isinstance(item, ExportWarning):
             gathered.warnings.append(item.message)
         elif isinstance(item, _Sample):
             gathered.samples.append(item)

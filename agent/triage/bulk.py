@@ -8,7 +8,7 @@ from datetime import datetime
 
 from agent.labels import corrections
 from agent.labels.corrections import Ending
-from agent.labels.decisions import ACCEPTED, Result, Statement
+from agent.labels.decisions import ACCEPTED, Statement, StatementResult
 from agent.store import clusters, file_search, label_steps
 from agent.store.database import Connection, signed
 from agent.triage.alerts import cluster_numbered, open_alerts
@@ -44,7 +44,7 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Step:
+class LabelStep:
     """The corrections of one command, request or click."""
 
     step: int
@@ -83,13 +83,13 @@ def label_files(
     results = Counter(outcome.result for outcome in outcomes)
     labelled = sum(results[result] for result in ACCEPTED)
     step = corrections.step_of(connection, outcomes, actor)
-    return Labelled(labelled, results[Result.DISPUTED], len(names) - labelled, step)
+    return Labelled(labelled, results[StatementResult.DISPUTED], len(names) - labelled, step)
 
 
-def last_steps(connection: Connection, actor: str, most: int = 1) -> list[Step]:
+def last_steps(connection: Connection, actor: str, most: int = 1) -> list[LabelStep]:
     """The actor's steps that can be undone, the latest first."""
     return [
-        Step(
+        LabelStep(
             s.id, s.last_correction - s.first_correction + 1, s.source, s.note, moment(s.created_at)
         )
         for s in label_steps.latest(connection, signed(connection, actor), most)

@@ -100,13 +100,13 @@ def import_file(
     """Import what analysts have judged elsewhere: all of it, or on an error nothing."""
     from agent.labels.formats import Labelling, read_claims
     from agent.labels.formats.labelling import parse_mapping
-    from agent.labels.importing import Order, import_claims, kit_columns
+    from agent.labels.importing import ImportOptions, import_claims, kit_columns
     from agent.labels.targets import seekable, source_name
 
     gc.set_threshold(200_000)  # Rows pile up by the million, and hardly any are garbage.
     words = parse_mapping(mapping or ())
     labelling = Labelling(word.number if word else None, words, label_column, hash_column)
-    order = Order(actor(), author or actor(), source_name(file), note, again, dry_run)
+    order = ImportOptions(actor(), author or actor(), source_name(file), note, again, dry_run)
     with open_site(home) as site, seekable(file) as path, progress_bar() as progress:
         done = import_claims(site, read_claims(path, labelling, kit_columns(site)), order, progress)
     label_output.show_import(done, dry_run, as_json)

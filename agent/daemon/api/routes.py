@@ -35,7 +35,7 @@ from agent.daemon.events import Origin, as_text
 from agent.daemon.service import Service
 from agent.daemon.spool import Spool
 from agent.labels import corrections
-from agent.labels.decisions import Result, Statement
+from agent.labels.decisions import Statement, StatementResult
 from agent.labels.listing import listed
 from agent.reports.drift import site_drift
 from agent.scanning.lookup import look_up
@@ -140,7 +140,7 @@ def submit_correction(request: Request, caller: Analyst, said: Submission) -> Su
     service.scanner.recorder.flush(_FLUSH_SECONDS)  # an MD5 binds only to a recorded file
     with service.site.database.writing() as connection:
         (outcome,) = corrections.submit(connection, [statement], caller.name, "api")
-    if outcome.result == Result.PASSED_OVER:
+    if outcome.result == StatementResult.PASSED_OVER:
         raise RefusedError(409, f"Not recorded: {outcome.reason}.", "Give the file's SHA-256.")
     return Submitted(
         result=outcome.result,

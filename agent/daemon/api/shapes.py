@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, StringConstraints
 from agent.daemon.callers import Caller, Role
 from agent.daemon.events import as_text
 from agent.labels.corrections import MAX_NOTE
-from agent.labels.decisions import Result
+from agent.labels.decisions import StatementResult
 from agent.labels.listing import Listed
 from agent.scanning.verdict import Source, Verdict, Word
 from agent.store.members import Holder
@@ -32,7 +32,7 @@ class Failure(Record):
     remedy: str
 
 
-class Correction(Record):
+class CorrectionRequest(Record):
     """One analyst's label for a file."""
 
     hash: str
@@ -68,7 +68,7 @@ class Answer(Record):
     )
     members: list[Answer] | None = Field(None, description="What a container holds.")
     containers: list[Holder] | None = Field(None, description="On look-up: what held this file.")
-    corrections: list[Correction] | None = Field(None, description="On look-up.")
+    corrections: list[CorrectionRequest] | None = Field(None, description="On look-up.")
 
     @classmethod
     def of(
@@ -88,7 +88,7 @@ class Answer(Record):
             shown["containers"] = [replace(h, path=h.path and as_text(h.path)) for h in holders]
         if corrections is not None:
             shown["path"] = verdict.path and as_text(verdict.path)
-            shown["corrections"] = list(map(Correction.of, corrections))
+            shown["corrections"] = list(map(CorrectionRequest.of, corrections))
         return cls(**shown)
 
 
@@ -121,7 +121,7 @@ class BulkLabel(Record):
 class Submitted(Record):
     """What became of a correction."""
 
-    result: Result
+    result: StatementResult
     sha256: str | None
     reason: str | None
     author: str

@@ -13,10 +13,10 @@ from starlette.datastructures import FormData, UploadFile
 from agent.daemon.api.guard import RefusedError, service_of
 from agent.daemon.console.pages import PAGE_SIZE, PageNumber, go_to, render
 from agent.daemon.console.sessions import Notice, OwnForm, Session, SignedIn, Upload
-from agent.labels.decisions import Result
+from agent.labels.decisions import StatementResult
 from agent.labels.formats import Labelling, read_claims
 from agent.labels.formats.labelling import parse_mapping
-from agent.labels.importing import Imported, Order, import_claims, kit_columns
+from agent.labels.importing import Imported, ImportOptions, import_claims, kit_columns
 from agent.labels.listing import described, listed
 from agent.store import corrections
 from agent.store.corrections import Corrected
@@ -33,11 +33,11 @@ routes = APIRouter()
 _OPTIONS = ("default", "label_column", "hash_column", "mapping", "note", "again")
 _STEPS, _DISPUTES, _PREVIEWED = 5, 20, 200
 _WORST_FIRST = (
-    Result.DISPUTED,
-    Result.PASSED_OVER,
-    Result.APPLIED,
-    Result.WAITING,
-    Result.UNCHANGED,
+    StatementResult.DISPUTED,
+    StatementResult.PASSED_OVER,
+    StatementResult.APPLIED,
+    StatementResult.WAITING,
+    StatementResult.UNCHANGED,
 )
 _one_import = threading.Lock()
 
@@ -128,7 +128,7 @@ def _import(
     words = parse_mapping([pair.strip() for pair in mapping.split(",") if pair.strip()])
     label = label_number(default) if default else None
     labelling = Labelling(label, words, column or None, hash_column or None)
-    order = Order(session.name, session.name, upload.name, note, bool(again), dry_run)
+    order = ImportOptions(session.name, session.name, upload.name, note, bool(again), dry_run)
     order = replace(order, one_author=True)
     folder = f"{upload.folder.name}/"
     if not _one_import.acquire(blocking=False):

@@ -1,8 +1,8 @@
 """Readers for what analysts already have. They judge rows, and touch no database."""
 
 from agent.labels.formats.claims import (
-    Caution,
     Claim,
+    ExportWarning,
     FileClaim,
     HashClaim,
     PassedOver,
@@ -12,8 +12,8 @@ from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.read import read_claims
 
 __all__ = [
-    "Caution",
     "Claim",
+    "ExportWarning",
     "FileClaim",
     "HashClaim",
     "Labelling",

@@ -60,13 +60,13 @@ class PassedOver:
 
 
 @dataclass(frozen=True, slots=True)
-class Caution:
+class ExportWarning:
     """Something that the user should know of the export as a whole."""
 
     message: str
 
 
-Claim = HashClaim | FileClaim | VectorClaims | PassedOver | Caution
+Claim = HashClaim | FileClaim | VectorClaims | PassedOver | ExportWarning
 
 NO_HASH = "no MD5, SHA-1 or SHA-256"
 NO_LABEL = "no label; --as gives one"

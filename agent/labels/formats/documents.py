@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from agent.labels.formats.claims import MAX_ROWS, Caution, Claim, too_many_rows
+from agent.labels.formats.claims import MAX_ROWS, Claim, ExportWarning, too_many_rows
 from agent.labels.formats.field_names import field_key
 from agent.labels.formats.labelling import Labelling
 from agent.labels.formats.nested import MAX_DEPTH, PAGES, too_deep, tree_claims
@@ -46,7 +46,9 @@ def json_claims(name: str, text: str, labelling: Labelling) -> Iterator[Claim]:
             total = max((value for value in totals if isinstance(value, int)), default=0)
     if has_next or total > held:
         share = f", with {held:,} of {total:,} records" if total > held else ""
-        yield Caution(f"The export is one page of several{share}. Import the other pages too.")
+        yield ExportWarning(
+            f"The export is one page of several{share}. Import the other pages too."
+        )
 
 
 def _rows_on_page(page: dict[str, object], depth: int = 0) -> int:

@@ -8,8 +8,8 @@ from agent.labels.formats.claims import (
     NO_HASH,
     NO_LABEL,
     NOT_PE,
-    Caution,
     Claim,
+    ExportWarning,
     PassedOver,
     too_many_rows,
 )
@@ -37,7 +37,7 @@ def read_claims(path: Path, labelling: Labelling, columns: Sequence[str] = ()) -
     for count, claim in enumerate(_claims(path, labelling, columns)):
         if count == MAX_ROWS:
             raise too_many_rows(path)
-        if not isinstance(claim, PassedOver | Caution):
+        if not isinstance(claim, PassedOver | ExportWarning):
             claimed = True
         elif not claimed and isinstance(claim, PassedOver):
             reasons.add(NO_HASH if claim.reason.startswith(NO_HASH) else claim.reason)

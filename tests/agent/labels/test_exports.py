@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from agent.labels.formats import Caution, HashClaim, Labelling, PassedOver, read_claims
+from agent.labels.formats import ExportWarning, HashClaim, Labelling, PassedOver, read_claims
 from tests.support import invoke, json_lines
 from vendor_kit.common.errors import InsituError
 
@@ -56,7 +56,7 @@ def test_only_the_file_itself_is_labelled(claims, export):
     default = None if export.name in STATED else label
     found = claims(text, default)
     assert said(found) == {(A, label)}, found
-    assert any(isinstance(claim, Caution) for claim in found) == (export.name == "paged.json")
+    assert any(isinstance(claim, ExportWarning) for claim in found) == (export.name == "paged.json")
     assert said(claims(text.replace("\n", "\r\n"), default, "utf-16")) == {(A, label)}
 
 
@@ -148,7 +148,7 @@ def test_two_files_in_a_record_need_hash_column(claims):
 )
 def test_a_partial_export_is_announced(claims, pages, partial):
     text = "\n".join(json.dumps(page | {"results": [{"sha256": A}]}) for page in pages)
-    assert isinstance(claims(text, 1)[-1], Caution) == partial
+    assert isinstance(claims(text, 1)[-1], ExportWarning) == partial
 
 
 def test_the_command_shows_the_warning(home, tmp_path):
@@ -182,6 +182,6 @@ def test_any_tree_gives_results_or_a_clear_refusal(claims):
             found = claims({"data": tree(draw, 4)}, draw.choice([None, 0, 1]))
         except InsituError:
             continue
-        assert all(isinstance(claim, HashClaim | PassedOver | Caution) for claim in found)
+        assert all(isinstance(claim, HashClaim | PassedOver | ExportWarning) for claim in found)
         labelled += bool(said(found))
     assert labelled > 20

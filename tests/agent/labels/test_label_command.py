@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from agent.labels.formats import Labelling, read_claims
-from agent.labels.importing import Order, import_claims, kit_columns
+from agent.labels.importing import ImportOptions, import_claims, kit_columns
 from agent.store import corrections, vectors
 from tests.support import invoke, json_lines
 from vendor_kit.common.errors import InsituError
@@ -46,7 +46,7 @@ def dump(home):
 
 def import_file(site, path, default=None, **options):
     claims = read_claims(path, Labelling(default), kit_columns(site))
-    return import_claims(site, claims, Order("admin", "admin", path.name, **options))
+    return import_claims(site, claims, ImportOptions("admin", "admin", path.name, **options))
 
 
 def test_an_export_from_dry_run_to_settlement(home, samples, tmp_path):
