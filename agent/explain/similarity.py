@@ -73,19 +73,23 @@ def nearest_corrections(
     site: Site, connection: Connection, model: int, vector: Vectors, most: int
 ) -> list[tuple[float, str]]:
     """The squared distance and the SHA-256 of the undisputed corrections nearest to a vector."""
-    names: list[str] = []
-    parts = []
+    ids: list[int] = []
     if clusters.has_space(connection, space_basis(connection, model)):
         kinds = Corrected.BENIGN, Corrected.MALICIOUS
-        names, sketches = clusters.corrected_sketches(connection, "sha256", kinds, _COMPARED)
-        parts, unsketched = [sketches] * bool(names), clusters.unplaced_corrections(connection)
+        ids, sketches = clusters.corrected_sketches(connection, kinds, _COMPARED)
+        unsketched = clusters.unplaced_corrections(connection)
     else:
         unsketched = corrections.trainable(connection)
-    if not (names or unsketched) or not (space := similarity_space(site, connection, model)):
+    if not (ids or unsketched) or not (space := similarity_space(site, connection, model)):
         return []
     own = space.sketch(vector[None])
+    found: list[tuple[float, str]] = []
+    if ids:
+        distances = ((sketches - own) ** 2).sum(axis=1)
+        nearest = np.argsort(distances)[:most]
+        names = clusters.column_of(connection, "sha256", [ids[row] for row in nearest])
+        found += zip(distances[nearest].tolist(), names, strict=True)
     for batch in batches(connection, unsketched, space.columns):
-        names += batch.names
-        parts.append(space.sketch(batch.vectors))
-    distances = ((np.concatenate(parts) - own) ** 2).sum(axis=1)
-    return sorted((float(distances[row]), names[row]) for row in np.argsort(distances)[:most])
+        distances = ((space.sketch(batch.vectors) - own) ** 2).sum(axis=1)
+        found += zip(distances.tolist(), batch.names, strict=True)
+    return sorted(found)[:most]

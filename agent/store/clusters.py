@@ -82,8 +82,8 @@ def start_over(connection: Connection, basis: str, space: bytes) -> None:
 
 
 def _with_sketches(rows: Sequence[Any]) -> tuple[list[Any], Vectors]:
-    stacked = np.frombuffer(b"".join(row[-1] for row in rows), "<f4")
-    return [row[0] for row in rows], stacked.reshape(len(rows), -1 if rows else 0)
+    stacked = np.frombuffer(b"".join([data for _, data in rows]), "<f4")
+    return [key for key, _ in rows], stacked.reshape(len(rows), -1 if rows else 0)
 
 
 def centres(connection: Connection, most: int) -> tuple[list[int], Vectors]:
@@ -94,14 +94,21 @@ def centres(connection: Connection, most: int) -> tuple[list[int], Vectors]:
 
 
 def corrected_sketches(
-    connection: Connection, key: str, kinds: Iterable[Corrected], most: int
-) -> tuple[list[Any], Vectors]:
-    """The column `key` and the sketch of the newest files that are corrected in these ways."""
-    chosen = select(files.c[key], sketches.c.data).join(sketches)
-    chosen = chosen.where(files.c.corrected.in_([kind.value for kind in kinds]))
-    # The sum keeps SQLite from walking every sketch in the order of its ids.
+    connection: Connection, kinds: Iterable[Corrected], most: int
+) -> tuple[list[int], Vectors]:
+    """The id and the sketch of the newest files that are corrected in these ways."""
+    chosen = select(files.c.id).where(files.c.corrected.in_([kind.value for kind in kinds]))
+    # The sum keeps SQLite on the index of verdicts, so that it reads no file's row.
     newest = chosen.order_by((files.c.id + 0).desc()).limit(most)
-    return _with_sketches(connection.execute(newest).all())
+    theirs = select(sketches).where(sketches.c.file_id.in_(newest)).order_by(sketches.c.file_id)
+    return _with_sketches(connection.execute(theirs).all())
+
+
+def column_of(connection: Connection, name: str, file_ids: Sequence[int]) -> list[Any]:
+    """One column of these files, in the order given."""
+    chosen = select(files.c.id, files.c[name]).where(among(files.c.id, file_ids))
+    values = dict(connection.execute(chosen).all())
+    return [values[id_] for id_ in file_ids]
 
 
 def add(connection: Connection, new_centres: Sequence[Vectors | None]) -> list[int]:

@@ -128,7 +128,15 @@ def _ids(connection: Connection, search: Search, most: int) -> Iterator[int]:
         return chain(by_hash, _sighted(connection, iter([sightings.c.id.in_(its)]), *wanted))
     if of_file:
         wanted.append(exists().where(files.c.id == sightings.c.file_id, *of_file))
-    return chain(by_hash, _sighted(connection, path_index.candidates(connection, text), *wanted))
+    stretches = path_index.candidates(connection, text)
+    if search.channel and _is_rare(connection, search.channel):
+        stretches = iter([true()])  # the index of channels leads to its few sightings
+    return chain(by_hash, _sighted(connection, stretches, *wanted))
+
+
+def _is_rare(connection: Connection, channel: str) -> bool:
+    its = select(sightings.c.id).where(sightings.c.channel == channel)
+    return connection.scalar(its.limit(1).offset(_FEW_FILES)) is None
 
 
 def _latest(connection: Connection, search: Search, most: int) -> Iterator[int]:

@@ -2,7 +2,8 @@
 
 Sightings fall into blocks by id. A full block has a bitmap for each hashed trigram, which says
 which of its paths may hold it. The newest sightings are in no block, and are simply read, so
-recording a scan costs nothing here and a search is right however far indexing lags.
+recording a scan costs nothing here and a search is right however far indexing lags. One or two
+bytes count as a trigram that begins with zeros, which no path has.
 """
 
 import unicodedata
@@ -31,9 +32,11 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFC", plain.replace("\0", "").casefold())
 
 
-def _trigrams(text: bytes) -> NDArray[np.uint32]:
-    codes = np.frombuffer(text, np.uint8).astype(np.uint32)
-    joined = codes[:-2] << 16 | codes[1:-1] << 8 | codes[2:]
+def _trigrams(text: bytes, length: int) -> NDArray[np.uint32]:
+    """The hash of each run of `length` bytes, from one to three."""
+    joined = codes = np.frombuffer(text, np.uint8).astype(np.uint32)
+    for shift in range(1, length):
+        joined = joined[:-1] << 8 | codes[shift:]
     return (joined * np.uint32(2654435761) >> 32 - _TRIGRAM_BITS).astype(np.uint32)
 
 
@@ -47,7 +50,8 @@ def _in_block(block: int | ColumnElement[int]) -> ColumnElement[bool]:
 
 def candidates(connection: Connection, text: str) -> Iterator[ColumnElement[bool]]:
     """Conditions that between them cover every sighting that holds `text`, the newest first."""
-    wanted = np.unique(_trigrams(text.encode())).tolist()
+    data = text.encode()
+    wanted = np.unique(_trigrams(data, min(len(data), 3))).tolist()
     if not wanted:
         yield sightings.c.id >= 0
         return
@@ -128,8 +132,9 @@ def _bitmaps(paths: Sequence[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
     for start in range(0, len(paths), _PATHS_AT_ONCE):
         places, texts = zip(*paths[start : start + _PATHS_AT_ONCE], strict=True)
         # A trigram that spans two paths only adds a candidate, which the search then drops.
-        trigrams = _trigrams(b"".join(texts))
-        owners = np.repeat(places, list(map(len, texts)))[: len(trigrams)]
-        np.bitwise_or.at(bits, (trigrams, owners // 8), (1 << owners % 8).astype(np.uint8))
+        for length in (1, 2, 3):
+            trigrams = _trigrams(b"".join(texts), length)
+            owners = np.repeat(places, list(map(len, texts)))[: len(trigrams)]
+            np.bitwise_or.at(bits, (trigrams, owners // 8), (1 << owners % 8).astype(np.uint8))
     for trigram in np.flatnonzero(bits.any(axis=1)).tolist():
         yield trigram, zlib.compress(bits[trigram].tobytes(), 1)

@@ -54,8 +54,9 @@ def _place(connection: Connection, space: ColumnSpace | None, files: Sequence[An
 
 def _clusters_for(connection: Connection, sketches: Vectors) -> Indices:
     homes = np.full(len(sketches), -1)
+    benign, their_sketches = clusters.corrected_sketches(connection, [Corrected.BENIGN], _COMPARED)
     for their_clusters, anchors in (
-        clusters.corrected_sketches(connection, "cluster_id", [Corrected.BENIGN], _COMPARED),
+        (clusters.column_of(connection, "cluster_id", benign), their_sketches),
         clusters.centres(connection, _COMPARED),
     ):
         homeless = np.flatnonzero(homes < 0)

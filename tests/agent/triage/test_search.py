@@ -54,7 +54,7 @@ def test_any_search_finds_what_reading_every_row_finds(site, monkeypatch, seed):
             f"/{rng.choice(WORDS)}/{rng.choice(WORDS)}{rng.randrange(40)}.exe",
             now - (400 - n) * 3600 + 1800,
             rng.choice(["benign", "benign", "malicious", "error"]),
-            rng.choice(["cli", "watch"]),
+            rng.choice(["cli", "watch"]) if n % 20 else "api",
         )
         for n in range(400)
     ]
@@ -70,7 +70,8 @@ def test_any_search_finds_what_reading_every_row_finds(site, monkeypatch, seed):
         start = rng.randrange(len(path))
         text = rng.choice(["", path, path[start : start + rng.randrange(1, 9)].upper(), "absent"])
         text = rng.choice([text, text, rng.choice(list(vars(digests).values()))[:5]])
-        verdict, channel = rng.choice([None, "benign", "malicious"]), rng.choice([None, "watch"])
+        verdict = rng.choice([None, "benign", "malicious"])
+        channel = rng.choice([None, None, "watch", "api"])
         hours, unlabelled = rng.choice([None, 20, 300]), rng.random() < 0.3
         expected = set()
         for digests in known:
