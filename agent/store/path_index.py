@@ -36,7 +36,7 @@ def _trigrams(text: bytes, length: int) -> NDArray[np.uint32]:
     """The hash of each run of `length` bytes, from one to three."""
     joined = codes = np.frombuffer(text, np.uint8).astype(np.uint32)
     for shift in range(1, length):
-        joined = joined[:-1] << 8 | codes[shift:]
+        joined = joined[:-1] << np.uint32(8) | codes[shift:]
     return (joined * np.uint32(2654435761) >> 32 - _TRIGRAM_BITS).astype(np.uint32)
 
 
