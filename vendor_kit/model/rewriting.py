@@ -34,7 +34,14 @@ def widened(text: str, places: Indices, width: int) -> Booster:
         "monotone_constraints": spread("0"),
         "split_feature": lambda columns: [str(places[int(column)]) for column in columns],
     }
-    return _rewritten(text, changes)
+    # A booster that was given its gradients names no objective.
+    named = re.sub(
+        r"^(max_feature_idx=.*\n)(?!objective=)",
+        r"\1objective=binary sigmoid:1\n",
+        text,
+        flags=re.MULTILINE,
+    )
+    return _rewritten(named, changes)
 
 
 def _rewritten(text: str, changes: Mapping[str, Callable[[list[str]], list[str]]]) -> Booster:

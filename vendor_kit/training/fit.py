@@ -9,6 +9,7 @@ import numpy as np
 
 from vendor_kit.common.arrays import Flags, Floats, Vectors
 from vendor_kit.common.progress import Progress, silent
+from vendor_kit.features.kernels import kernel
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rewriting import widened
 from vendor_kit.model.rows import Rows, batch_rows
@@ -18,6 +19,7 @@ _CELLS_FOR_THREADS = 1 << 24  # below this, waking threads costs more than they 
 _CELLS_HELD = 1 << 26  # past this, rows are read again rather than kept
 _BINNED_CELLS = 1 << 23
 _FEWEST_BINNED_ROWS = 3000
+_STIFFNESS = 0.25  # of the hinge; the log loss is never stiffer
 
 
 class _Stream(lightgbm.Sequence):
@@ -62,12 +64,30 @@ def parameters(learner: Learner, threads: int, seed: int) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Part:
-    """Rows to learn from. `targets` are chances of being malicious; the labels, if None."""
+    """Rows to learn from. Those with a `ceiling` have no label: they only push their margin down,
+    and only while it is above that."""
 
     rows: Rows
     weights: Floats | float = 1.0
-    targets: Floats | None = None
+    ceiling: float = np.inf
     local: bool = False  # few rows, whose values still need bins of their own
+
+
+@kernel
+def _gradients(
+    margins: Floats, labels: Floats, weights: Floats, ceilings: Floats
+) -> tuple[Vectors, Vectors]:
+    """The first and second derivatives of the log loss, and of a hinge at each finite ceiling."""
+    first, second = np.zeros(len(labels), np.float32), np.zeros(len(labels), np.float32)
+    for row in range(len(labels)):
+        if np.isinf(ceilings[row]):
+            score = 1 / (1 + np.exp(-margins[row]))
+            first[row] = weights[row] * (score - labels[row])
+            second[row] = weights[row] * score * (1 - score)
+        elif margins[row] > ceilings[row]:
+            first[row] = weights[row] * _STIFFNESS * (margins[row] - ceilings[row])
+            second[row] = weights[row] * _STIFFNESS
+    return first, second
 
 
 def _binning_sample(rows: Rows, local: Flags, rng: np.random.Generator) -> Vectors:
@@ -115,9 +135,18 @@ class Trainer:
             pairs = zip(values, parts, strict=True)
             return np.concatenate([np.broadcast_to(v, len(part.rows)) for v, part in pairs])
 
+        labels = rows.labels.clip(0).astype(float)
+        weights = for_each_row([part.weights for part in parts]).astype(float)
+        ceilings = for_each_row([part.ceiling for part in parts])
+
+        def objective(margins: Any, _: object) -> tuple[Any, Any]:
+            return _gradients(margins, labels, weights, ceilings)
+
+        restrained = np.isfinite(ceilings).any()
         threads = self.threads if len(rows) * rows.width > _CELLS_FOR_THREADS else 1
         chosen = parameters(self.recipe.learner, threads, int(self.rng.integers(2**31)))
-        chosen["objective"] = "cross_entropy"  # as "binary", but a target may lie between 0 and 1
+        if restrained:
+            chosen["objective"] = "none"
         if start:
             # Rows that `start` is sure of have next to no curvature, so a first step would be huge.
             chosen["lambda_l2"] = max(1, chosen["lambda_l2"])
@@ -132,15 +161,15 @@ class Trainer:
         )
         dataset = lightgbm.Dataset(
             _Stream(rows),
-            for_each_row([p.rows.labels if p.targets is None else p.targets for p in parts]),
+            labels,
             reference=bins.construct(),
-            weight=for_each_row([part.weights for part in parts]),
+            weight=weights,
             init_score=begun,
             params=chosen,
         )
         booster = lightgbm.Booster(chosen, dataset.construct())
         for tree in range(trees):
-            booster.update()
+            booster.update(fobj=objective if restrained else None)
             self.progress("Training", tree + 1, trees)
         new = widened(booster.model_to_string(), places, width)
         return Forest((*start.boosters, new), start.offset) if start else Forest((new,))

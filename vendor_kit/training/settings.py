@@ -28,8 +28,7 @@ class Hardening(Record):
     base_weight: float = Field(0.01, ge=0, le=100)  # of each, beside a vendor's row
     base_share: float = Field(0.0, ge=0, le=1)  # of the base's score, that a site's trees add to
     gain_penalty: float = Field(0.0, ge=0, lt=1)  # the most that a column's gain is marked down
-    column_share: float = Field(0.5, gt=0, le=1)  # of the learner's own share
-    row_share: float = Field(0.7, gt=0, le=1)  # that each tree learns from
+    column_share: float = Field(1.0, gt=0, le=1)  # of the learner's own share
 
     def without_evasions(self) -> Hardening:
         """The same, with no simulated evasions to learn."""

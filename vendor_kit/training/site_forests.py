@@ -5,14 +5,13 @@
 """
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
-from vendor_kit.common.arrays import Flags, Floats, Vectors
+from vendor_kit.common.arrays import Flags, Vectors
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rewriting import scaled
@@ -29,7 +28,7 @@ from vendor_kit.training.shortlist import shortlist
 
 _SAMPLE_PER_CLASS = 3000
 _GRAFT_WEIGHT = 0.15  # of a correction's
-_CUSHION = 1.0  # raw units below the active model, so that a file near its threshold stays clear
+_CUSHION = 1.0  # raw units, since the candidate's threshold is not known yet
 
 
 @dataclass(frozen=True)
@@ -91,9 +90,7 @@ class SiteTrainer:
         if hardening.evasions and hardening.base_weight:
             parts.append(Part(self.evasions, hardening.base_weight))
         settings: dict[str, Any] = {
-            "feature_fraction": learner.column_share * hardening.column_share,
-            "bagging_fraction": hardening.row_share,
-            "bagging_freq": 1,
+            "feature_fraction": learner.column_share * hardening.column_share
         }
         if hardening.gain_penalty:
             marks = keyed_rng(self.secret, "gain").random(vendor.width)
@@ -135,17 +132,14 @@ class SiteTrainer:
         return Hardener(self.material.control, benign, malware, self.threads)
 
     def _restraint(self, like: Forest | None, vendor_rows: int) -> Part:
-        """Unlabelled scans, with what the active model's forest says of them as their target.
+        """Unlabelled scans, held just under the margin at which the active model's forest alerts.
 
-        They pull a score down only while it is above that, so they teach nothing new.
+        Pushed any lower, they would teach that their flagged neighbours are benign.
         """
         scans = self.restraining
-        targets: Floats = np.zeros(len(scans))
-        if like:
-            alone = Model(self.active.columns, (replace(like, offset=0, certified=None),))
-            targets = expit(alone.margins(scans.vectors) - _CUSHION)
         weights = local.restraint_weights(self.material, scans, vendor_rows)
-        return Part(scans.rows, weights, targets, local=True)
+        cut = self.active.raw_threshold - like.offset if like else 0
+        return Part(scans.rows, weights, cut - _CUSHION, local=True)
 
 
 def _share_of(forest: Forest | None, share: float) -> Forest | None:

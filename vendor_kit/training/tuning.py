@@ -28,7 +28,7 @@ from vendor_kit.training.site_forests import Lesson, SiteTrainer
 _CERTIFIED_SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 # The least like the base first. Of two that let in nearly as much, the earlier is kept.
 _STYLES: dict[str, dict[str, float]] = {
-    "afresh, with keyed column penalties": {"gain_penalty": 0.8},
+    "afresh, with keyed column penalties": {"gain_penalty": 0.8, "column_share": 0.5},
     "afresh": {},
     "from half of the base": {"base_share": 0.5, "base_weight": 0.1},
     "from the whole base": {"base_share": 1.0, "base_weight": 0.1},

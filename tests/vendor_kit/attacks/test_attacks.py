@@ -68,7 +68,7 @@ def test_each_defence_stops_its_attacker(kit, material):
         found = retrain(site, SiteState(b"1"), evasions=kit.evasions).assessment.candidate.evasion
         return found[0].evaded.rate, found[-1].evaded.rate
 
-    assert min(evaded(certified_share=0, evasions=0, column_share=1, row_share=1)) > 0.6
+    assert min(evaded(certified_share=0, evasions=0)) > 0.6
     with_base, stolen = evaded(certified_share=0, base_weight=0.05)
     assert with_base < 0.4 < 0.85 < stolen
     assert evaded(evasions=0)[1] < 0.72
