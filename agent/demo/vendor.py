@@ -9,6 +9,7 @@ from typing import Literal
 from vendor_kit import extract_table
 from vendor_kit.common.progress import Progress
 from vendor_kit.features.synthetic import synthetic_pe
+from vendor_kit.gate.checks import Margins
 from vendor_kit.kit.build import Order, build_kit
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.manifest import Manifest
@@ -25,7 +26,9 @@ _LABELS: dict[str, Literal["benign", "malicious"]] = {
 _SETTINGS = BuildSettings(
     lineage="synthetic-demo",
     learner=Learner(trees=60, leaves=15, rate=0.2, column_share=0.3, bins=31),
-    hardening=Hardening(evasions=300, base_weight=0.05),
+    hardening=Hardening(evasions=300, base_weight=0.2, base_share=0.5, certified_share=0.2),
+    # A holdout of 450 files a class cannot test the default margins.
+    margins=Margins(missed=0.10, false_positives=0.05),
     attacked=150,
 )
 

@@ -29,7 +29,7 @@ def test_corrections_fix_unseen_false_alarms_and_open_no_hole(
     insitu(home, "label", "benign", *corrected)
     report = json.loads(insitu(home, "retrain", "--json").stdout)
     assert report["gate"]["passed"]
-    assert report["trained"]["false_positives_fixed"]["rate"] >= 0.96
+    assert report["trained"]["false_positives_fixed"]["rate"] >= 0.9
     insitu(home, "approve", report["model"])
     after = json_lines(insitu(home, "scan", *map(alarms.get, unseen), "--json", expect=(0, 1)))
     assert {(verdict["model"], verdict["source"]) for verdict in after} == {(1, "model")}

@@ -96,10 +96,10 @@ def chance_of_passing(
     return np.asarray(ndtr((-critical_z() - z) * _deviation(b, c, total, margin) / spread))
 
 
-def testable_margin(disagreement: float, total: float, chance: float) -> float:
-    """The least margin within which an equally good model is shown to lie, with this chance."""
+def testable_margin(worse: float, better: float, total: float, chance: float) -> float:
+    """The least margin that a model with these shares of changed rows passes, with this chance."""
     for margin in np.arange(0.001, WIDEST_MARGIN, 0.001):
-        if chance_of_passing(disagreement / 2, disagreement / 2, total, margin) >= chance:
+        if chance_of_passing(worse, better, total, margin) >= chance:
             return round(float(margin), 3)
     return WIDEST_MARGIN
 

@@ -22,7 +22,7 @@ from vendor_kit.training.tuning import Base, SimulatedSites, Tuner
 
 _MARGIN_DEVIATIONS = 6
 _TESTABLE = 0.8  # the chance that an equally good model passes a margin that the holdout can test
-_WHEN_WIDENED = 0.99
+_WHEN_WIDENED = 0.98
 _LEAST_CHANCE = 0.5
 _OTHER_ERRORS = 0.4  # of the base's error rate, on which a site with corrections differs from it
 
@@ -72,40 +72,97 @@ def settle(
         replace(material, base=base.at(usual.certified_share)), threads, progress
     )
     tuner = Tuner(material, base, sites, settings.extra_missed)
-    margins, shortfalls = _margins(tuner, usual, settings.margins)
-    tuner = replace(tuner, material=material.with_recipe(margins=margins))
-    tried = (tuner.as_given(usual),) if settings.hardening else tuner.search()
-    hardening = Hardening.model_validate(next(each.hardening for each in tried if each.kept))
-    chosen = replace(tuner.material, base=base.at(hardening.certified_share))
-    target = tuner.forecast(hardening.certified_share).target_fpr
-    return Settled(chosen.with_recipe(hardening=hardening, target_fpr=target), tried, shortfalls)
 
-
-def _margins(
-    tuner: Tuner, style: Hardening, given: Margins | None
-) -> tuple[Margins, tuple[Shortfall, ...]]:
-    """The default margins: narrower if the holdout can tell smaller differences, and wider only
-    if it cannot test them. The vendor's own margins stay as they are."""
-    material, forecast = tuner.material, tuner.forecast(style.certified_share)
-    labels, sites = material.calibration.labels, []
-    for trial in tuner.simulated.trials(style):
-        margins, target = trial.calibration, forecast.target_fpr
-        cuts = shared_cuts(margins[labels == 0], target, style.certified_share)
-        sites.append((margins - cuts).max(axis=1))
-    chosen, shortfalls = [], []
-    for errors, label, margin in (given or Margins()).by_class():
-        wrong = Rate.of((forecast.base >= 0)[labels == label] != label)
-        rows, (total, _) = int((material.holdout.labels == label).sum()), material.evidence(label)
-        differing = float(np.mean([sum(forecast.flips(site, label)) for site in sites]))
-        if testable_margin(differing, total, _TESTABLE) <= margin:
-            # Room for a model that errs as often as the base, but on other rows.
-            enough = round(_MARGIN_DEVIATIONS * float(np.sqrt(2 * wrong.high / total)), 4)
-            chosen.append(min(margin, enough))
-            continue
-        differing = max(differing, _OTHER_ERRORS * wrong.high)
-        chosen.append(testable_margin(differing, total, _WHEN_WIDENED))
-        needed = round(rows_needed(differing, margin, _TESTABLE) * rows / total)
-        shortfalls.append(
-            Shortfall(errors=errors, rows=rows, needed=needed, wanted=margin, testable=chosen[-1])
+    def with_margins(margins: Margins, shortfalls: tuple[Shortfall, ...]) -> Settled:
+        within = replace(tuner, material=material.with_recipe(margins=margins))
+        tried = (within.as_given(usual),) if settings.hardening else within.search()
+        hardening = Hardening.model_validate(next(each.hardening for each in tried if each.kept))
+        chosen = replace(within.material, base=base.at(hardening.certified_share))
+        target = within.forecast(hardening.certified_share).target_fpr
+        return Settled(
+            chosen.with_recipe(hardening=hardening, target_fpr=target), tried, shortfalls
         )
-    return given or Margins(missed=chosen[0], false_positives=chosen[1]), tuple(shortfalls)
+
+    wanted = settings.margins or Margins()
+    evidence = _evidence(tuner, usual, wanted)
+    testable = all(each.can_test for each in evidence)
+    if settings.margins:
+        return with_margins(wanted, () if testable else _shortfalls(evidence))
+    if testable:
+        missed, false_positives = (each.narrowed for each in evidence)
+        settled = with_margins(Margins(missed=missed, false_positives=false_positives), ())
+        if settled.chance_of_passing >= _TESTABLE:
+            return settled
+    missed, false_positives = (max(each.narrowed, each.widened) for each in evidence)
+    return with_margins(
+        Margins(missed=missed, false_positives=false_positives), _shortfalls(evidence)
+    )
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """What the holdout can show about one kind of error. Shares are of the rows of that class."""
+
+    errors: str
+    wanted: float  # the margin
+    rows: int
+    independent: float  # what those rows are worth, with near-duplicates counted as one
+    base_error: float  # at the top of its interval
+    worse: float  # that a first-day site turns wrong
+    better: float
+
+    @property
+    def can_test(self) -> bool:
+        each_way = (self.worse + self.better) / 2
+        return testable_margin(each_way, each_way, self.independent, _TESTABLE) <= self.wanted
+
+    @property
+    def narrowed(self) -> float:
+        """Still with room for a model that errs as often as the base, but on other rows."""
+        deviation = float(np.sqrt(2 * self.base_error / self.independent))
+        return min(self.wanted, round(_MARGIN_DEVIATIONS * deviation, 4))
+
+    @property
+    def differing(self) -> float:
+        return max(self.worse + self.better, _OTHER_ERRORS * self.base_error)
+
+    @property
+    def widened(self) -> float:
+        worse = max(self.worse, self.differing / 2)
+        return testable_margin(worse, self.differing - worse, self.independent, _WHEN_WIDENED)
+
+
+def _evidence(tuner: Tuner, style: Hardening, wanted: Margins) -> list[_Evidence]:
+    material, forecast = tuner.material, tuner.forecast(style.certified_share)
+    labels, sites, found = material.calibration.labels, [], []
+    for trial in tuner.simulated.trials(style):
+        cuts = shared_cuts(
+            trial.calibration[labels == 0], forecast.target_fpr, style.certified_share
+        )
+        sites.append((trial.calibration - cuts).max(axis=1))
+    for errors, label, margin in wanted.by_class():
+        wrong = Rate.of((forecast.base >= 0)[labels == label] != label)
+        rows, (worth, _) = int((material.holdout.labels == label).sum()), material.evidence(label)
+        flips = np.mean([forecast.flips(site, label) for site in sites], axis=0).tolist()
+        found.append(_Evidence(errors, margin, rows, worth, wrong.high, *flips))
+    return found
+
+
+def _shortfalls(evidence: list[_Evidence]) -> tuple[Shortfall, ...]:
+    return tuple(
+        Shortfall(
+            errors=each.errors,
+            rows=each.rows,
+            needed=round(
+                max(
+                    rows_needed(each.differing, each.wanted, _WHEN_WIDENED) / each.independent,
+                    each.widened / each.wanted,
+                )
+                * each.rows
+            ),
+            wanted=each.wanted,
+            testable=each.widened,
+        )
+        for each in evidence
+        if each.widened > each.wanted
+    )

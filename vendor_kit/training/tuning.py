@@ -38,6 +38,7 @@ _NEARLY_AS_MUCH = 0.02
 _COST_OF_REFUSAL = 2  # points of evasion, for each point less in the chance of passing the gate
 # Calibration rows measure the extra misses with noise, and the search favours the lucky.
 _PART_OF_BUDGET = 0.7
+_COST_OF_MISSES = 100  # points of evasion, for each point missed beyond that
 _NEARBY_RATES = (0.8, 0.9, 1.0, 1.1, 1.25)
 _SMALL_CALIBRATION = 10_000  # rows, below which one site says too little
 _ATTACKED_ROWS = 200
@@ -178,15 +179,15 @@ class Tuner:
         return self._best([self._judge(name, option, trials) for option in options], 0)
 
     def _best(self, tried: Sequence[TriedHardening], tolerance: float) -> TriedHardening:
-        """The least evasion within the budget, or among those that come nearest to it."""
+        """The least evasion, counting the risk of refusal and misses beyond the budget."""
 
         def cost(each: TriedHardening) -> float:
-            return (each.evasion or 0) + _COST_OF_REFUSAL * (1 - each.chance_of_passing)
+            over = max(0, each.extra_missed - _PART_OF_BUDGET * self.budget)
+            refused = 1 - each.chance_of_passing
+            return (each.evasion or 0) + _COST_OF_REFUSAL * refused + _COST_OF_MISSES * over
 
-        allowed = max(_PART_OF_BUDGET * self.budget, min(t.extra_missed for t in tried))
-        tried = [t for t in tried if t.extra_missed <= allowed]
         least = min(map(cost, tried))
-        return next(t for t in tried if cost(t) <= least + tolerance)
+        return next(each for each in tried if cost(each) <= least + tolerance)
 
     def _judge(self, name: str, hardening: Hardening, trials: Sequence[Trial]) -> TriedHardening:
         share = hardening.certified_share
