@@ -39,12 +39,11 @@ def reissue(quick_kit, key, tmp_path):
 
 
 def test_an_upgrade_with_other_columns_and_a_rotated_key(worked, keys, files, shared, tmp_path):
-
     table = pq.read_table(shared / "data/pe-brazil.parquet").drop_columns("header.timestamp")
     pq.write_table(table, tmp_path / "rows.parquet")
     (tmp_path / "build.toml").write_text(
-        "[learner]\ntrees = 80\n[hardening]\nevasions = 400\n"
-        "[margins]\nmissed = 0.1\nfalse_positives = 0.1\n"
+        "attacked = 20\n[learner]\ntrees = 30\nrate = 0.3\n[hardening]\nevasions = 100\n"
+        "[margins]\nmissed = 0.1\nfalse_positives = 0.1\ncertified = 0.3\n"
     )
     invoke("insitu-vendor", "keygen", tmp_path / "next", "--succeeds", keys / "vendor.key")
     invoke(
@@ -65,7 +64,7 @@ def test_an_upgrade_with_other_columns_and_a_rotated_key(worked, keys, files, sh
 
     assert "insitu retrain" in cli(worked, "status").stdout
     assert asked(worked, "retrain")["model"] == 3
-    assert len(sql(worked, "SELECT * FROM model_rows WHERE model = 3")) == 30
+    assert len(sql(worked, "SELECT * FROM model_rows WHERE model = 3 AND label = 0")) == 30
     assert asked(worked, "status")["model"] == 1
     cli(worked, "approve", 3, "--note", "change 41")
     assert logged(worked)[-1]["detail"]["note"] == "change 41"

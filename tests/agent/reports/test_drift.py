@@ -89,6 +89,14 @@ def test_copies_of_a_real_file_are_one_item(site, headers, tmp_path):
     assert review_list(site) == []
 
 
+def test_the_review_list_gives_the_threshold_beside_each_score(site, home, headers, tmp_path):
+    scan(site, headers.take(slice(20)), tmp_path)
+    (item,) = review_list(site, 1)
+    row = insitu(home, "review", "-n", 1).stdout.splitlines()[1].split()
+    assert row[2:4] == [f"{item.score:.3f}", f"{item.threshold:.3f}"]
+    assert (item.score >= item.threshold) == (row[1] == "malicious")
+
+
 def test_a_labelled_cluster_returns_only_under_a_model_that_learnt_it(
     site, home, headers, tmp_path
 ):
