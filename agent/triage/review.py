@@ -26,6 +26,8 @@ _REFERENCE_FILES = 2000
 
 
 class ReviewItem(Record):
+    """One file that is worth an analyst's label, and why."""
+
     sha256: str
     verdict: Literal["benign", "malicious"]
     score: float
