@@ -5,7 +5,9 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+_PATIENCE_MS = 120_000  # for a busy host
 
 
 @contextmanager
@@ -35,6 +37,8 @@ def browsing(own_address, width=1100, **options):
             executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
         )
         page = browser.new_page(viewport={"width": width, "height": 900}, **options)
+        page.set_default_timeout(_PATIENCE_MS)
+        expect.set_options(timeout=_PATIENCE_MS)
         page.on("request", note_request)
         page.on("console", note_message)
         page.on("pageerror", faults.append)

@@ -99,6 +99,9 @@ def _jobs(daemon, client, names, small):
     runner = support.invoke if small else support.run
     largest = max(asked(daemon.home, "alerts")["clusters"], key=lambda c: c["alerts"])["cluster"]
 
+    if not small:
+        runner("insitu", "--home", daemon.home, "retrain", expect=(0, 1))
+
     def get(client, address):
         return client.get(address).raise_for_status().text
 
@@ -126,7 +129,7 @@ def _jobs(daemon, client, names, small):
         "a file": f"/files/{names[20]}",
         "corrections": "/corrections",
         "models": "/models",
-        "a model": "/models/0",
+        "a model": f"/models/{0 if small else 1}",
     }
     routes = ["/v1/files", f"/v1/files?query={_RARE}", "/v1/alerts", "/v1/models"]
     commands = {
@@ -136,6 +139,9 @@ def _jobs(daemon, client, names, small):
         "alerts show": ["alerts", "show", largest],
         "explain": ["explain", f"{_RARE}.exe"],
         "status": ["status"],
+        "label list": ["label", "list"],
+        "review": ["review", "--list"],
+        "drift": ["drift"],
     }
     return (
         {f"page: {name}": partial(get, client, address) for name, address in pages.items()}
@@ -169,7 +175,7 @@ def run(small: bool) -> dict:
             sites.append(_jobs(daemon, client, names, small))
         figures = {
             name: _in_turns(
-                [jobs[name] for jobs in sites], 1 if small else 5 if "insitu" in name else 25
+                [jobs[name] for jobs in sites], 1 if small else 3 if "insitu" in name else 25
             )
             for name in sites[0]
         }

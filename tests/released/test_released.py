@@ -1,6 +1,7 @@
 """What each release wrote still opens whole. make.py writes the fixtures, whose keys are public."""
 
 import json
+import re
 import tarfile
 from importlib.metadata import version
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests import postgres
+from tests.agent.daemon.console import every_page
+from tests.agent.daemon.harness import configure
 from tests.support import invoke, json_lines
 
 RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -61,6 +64,17 @@ def test_the_site_opens_and_goes_on(expected):
 @pytest.mark.postgres_only
 def test_the_site_moves_to_postgresql_whole(expected):
     assert_whole(postgres.move_to(postgres.server(), Path("site")), expected)
+
+
+def test_the_console_shows_the_site(expected, tmp_path):
+    configure(tmp_path / "site")
+    pages = every_page(tmp_path / "site", tmp_path)
+    for model in expected["answers"]["models"]["models"]:
+        assert f">{model['state']}</span></h1>" in re.sub(
+            r"\s*\n", "", pages[f"/models/{model['model']}"]
+        )
+    for verdict in expected["verdicts"]:
+        assert verdict["sha256"] in pages[f"/files/{verdict['sha256']}"]
 
 
 def test_the_backup_restores(expected):

@@ -39,7 +39,7 @@ def test_the_console_opens_as_the_demo_says(demo, tmp_path):
     assert serving[-3:-1] == ["daemon", "--console"]
     assert f"http://{serving[-1]}/" in demo
     with console(home, tmp_path) as daemon, httpx.Client(base_url=daemon.address) as client:
-        client.post("/sign-in", data={"token": token})
+        client.post("/sign-in", data={"token": token}, timeout=60)
         assert "Model 1 passed the gate, and is active." in client.get("/models/1", timeout=60).text
 
 

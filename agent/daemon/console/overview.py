@@ -99,13 +99,15 @@ def overview(request: Request, session: SignedIn) -> Response:
     with service.reading(clustered=True) as connection:
         listed = model_list.summaries(connection)
         awaiting = [model.model for model in listed if model.state == model_list.AWAITING]
+        active = next(model for model in listed if model.state == "active")
+        now = replace(figures.status, awaiting_approval=awaiting, runs_base=active.kind == "base")
         return render(
             request,
             "overview.html",
-            status=replace(figures.status, awaiting_approval=awaiting),
+            status=now,
             drift=figures.drift,
             figures_of=None if is_fresh else moment(figures.at),
-            active=next(model for model in listed if model.state == "active"),
+            active=active,
             queue=alert_queue(connection, 1),
             disputes=find_files(connection, Search(corrected=(Corrected.DISPUTED,)), 1).files,
             days=_last_days(connection),

@@ -5,6 +5,7 @@ import re
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 from axe_playwright_python.sync_playwright import Axe
 
 from tests.agent.daemon.harness import Daemon
@@ -31,6 +32,18 @@ def console(home, run):
         yield daemon
 
 
+def every_page(home, run):
+    """Follow the console's links from the overview. Gives each page's text by its address."""
+    secret, pages, waiting = token(home), {}, ["/"]
+    with console(home, run) as daemon, httpx.Client(base_url=daemon.address, timeout=120) as client:
+        client.post("/sign-in", data={"token": secret})
+        for address in waiting:
+            if address not in pages:
+                pages[address] = client.get(address).raise_for_status().text
+                waiting += re.findall(r'<a [^>]*href="(/[^"#]*)', pages[address])
+    return pages
+
+
 def sign_in(page, secret):
     page.get_by_label("Your token").fill(secret)
     with page.expect_navigation():
@@ -40,7 +53,6 @@ def sign_in(page, secret):
 @contextmanager
 def signed_in(daemon, secret):
     with browsing(daemon.address, 1360, base_url=daemon.address) as page:
-        page.set_default_timeout(120_000)
         page.goto("/")
         sign_in(page, secret)
         yield page

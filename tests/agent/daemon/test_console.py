@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agent.store.site import Site
-from tests.agent.daemon.console import console, inspect, sign_in, signed_in, token
+from tests.agent.daemon.console import console, every_page, inspect, sign_in, signed_in, token
 from tests.agent.daemon.harness import configure, correct
 from tests.agent.hosts.members import join
 from tests.agent.sites import asked, cli, sha256
@@ -191,6 +191,17 @@ def test_a_candidate_is_read_beside_the_active_model(weekend, run):
         page.keyboard.press("j")
         press(page, "b")
         assert asked(weekend, "label", "list", dropped[0])["corrections"][0]["label"] == "benign"
+
+
+def test_every_page_opens_with_a_kit_that_has_no_rows(ember_home, samples, run, tmp_path):
+    configure(home := shutil.copytree(ember_home, tmp_path / "ember"))
+    cli(home, "scan", samples.folder, expect=(1, 2))
+    cli(home, "label", "benign", samples.good)
+    pages = every_page(home, run)
+    assert "cannot retrain" in pages["/"]
+    assert "nothing was measured" in pages["/models/0"]
+    assert "good.exe" in pages[f"/files/{sha256(samples.bad)}"]  # its nearest correction
+    assert "Why it scores" not in pages[f"/files/{sha256(samples.cut)}"]
 
 
 @pytest.mark.postgres_only
