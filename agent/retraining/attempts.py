@@ -15,6 +15,8 @@ _RUNNING = ("Another retrain is running at this site.", "Wait for it; `insitu st
 
 
 class RetrainRunningError(InsituError):
+    """Another retrain holds the site's lock."""
+
     pass
 
 
@@ -65,4 +67,5 @@ def attempt(site: Site, actor: str) -> Iterator[int]:
 
 
 def finish(connection: Connection, number: int, model: int) -> None:
+    """Record that the attempt ended with this model."""
     retrains.end(connection, number, RetrainState.FINISHED, model=model)

@@ -9,6 +9,7 @@ from vendor_kit.gate.assessment import Assessment
 
 
 def excluded(site: Site, suspects_of: Iterable[int], authors: Iterable[str]) -> set[str]:
+    """The SHA-256 of the corrections that a retrain was asked to leave out."""
     names: set[str] = set()
     with site.database.reading() as connection:
         for number in suspects_of:

@@ -50,6 +50,7 @@ def approve(site: Site, number: int, actor: str, note: str = "") -> int:
 
 
 def reject(site: Site, number: int, actor: str, note: str = "") -> None:
+    """Rule a candidate out for good."""
     with site.database.writing() as connection:
         model = models.entry(connection, number)
         if number == models.active_number(connection):

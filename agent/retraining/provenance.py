@@ -8,6 +8,8 @@ from vendor_kit.training.blend_names import Blend
 
 
 class Provenance(Record):
+    """What `replay` needs to know of a model, beside its kit and its rows."""
+
     format: Literal[1, 2] = 2
     epoch: int
     blend: Blend
@@ -17,4 +19,5 @@ class Provenance(Record):
 
 
 def library_versions() -> dict[str, str]:
+    """Of the libraries that can change a model's digest."""
     return {name: version(name) for name in ("insitu", "lightgbm", "numba", "numpy", "scipy")}

@@ -18,6 +18,8 @@ from vendor_kit.training.site_forests import SiteTrainer
 
 @dataclass(frozen=True)
 class Replay:
+    """Whether training a model again gave the same digest."""
+
     model: int
     digest: str
     replayed_digest: str
@@ -27,6 +29,7 @@ class Replay:
 
 
 def replay(site: Site, number: int, progress: Progress = silent) -> Replay:
+    """Train a model again from its record, and mend its file if that is damaged."""
     with site.database.reading() as connection:
         entry = models.entry(connection, number)
         kit_entry = kits.entry(connection, entry.kit_id)

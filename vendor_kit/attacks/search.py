@@ -31,6 +31,7 @@ class Position(NamedTuple):
 
 
 def new_position(nodes: Nodes, width: int) -> Position:
+    """Scratch space for searching these trees, which one thread may use for many rows."""
     trees, forests = len(nodes.roots), len(nodes.offsets)
     return Position(
         np.zeros(trees),

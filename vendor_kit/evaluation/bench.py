@@ -39,6 +39,7 @@ def rows_at(vectors: Vectors | StoredVectors, labels: Labels, rows: Indices) -> 
 
 
 def rows_of(table: AnyTable, rows: Indices) -> Rows:
+    """Those rows of the table, with their labels."""
     return rows_at(table.vectors, table.labels, rows)
 
 
@@ -50,6 +51,8 @@ def _masked(rows: Rows, mask: NDArray[np.uint8]) -> Rows:
 
 @dataclass(frozen=True)
 class Bench:
+    """One seed's rows and base, for every strategy to start from."""
+
     table: AnyTable
     schedule: Schedule
     seed: int
@@ -92,13 +95,16 @@ class Bench:
 
     @property
     def slots(self) -> list[Indices]:
+        """The periods that are tested, in order."""
         return [slot.rows for slot in self.schedule.slots]
 
     def margins(self, model: Model, rows: Indices) -> Floats:
+        """A model's raw scores on those rows of the table."""
         return np.concatenate(list(map(model.margins, batches_at(self.table.vectors, rows))))
 
     @cached_property
     def base_margins(self) -> list[Floats]:
+        """The base's raw scores, worked out once."""
         return [self.margins(self.material.base, rows) for rows in self.slots]
 
 

@@ -18,23 +18,28 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, flagged: Flags, labels: Labels, benign_weight: float = 1.0) -> Self:
+        """Count verdicts against labels."""
         passes, false_alarms, misses, hits = np.bincount(2 * labels + flagged, minlength=4).tolist()
         return cls(hits, misses, false_alarms * benign_weight, passes * benign_weight)
 
     @property
     def f1(self) -> float | None:
+        """The harmonic mean of precision and recall."""
         return _share(2 * self.hits, self.misses + self.false_alarms)
 
     @property
     def precision(self) -> float | None:
+        """The share of flagged rows that are malware."""
         return _share(self.hits, self.false_alarms)
 
     @property
     def recall(self) -> float | None:
+        """The share of malware that is flagged."""
         return _share(self.hits, self.misses)
 
     @property
     def false_positive_rate(self) -> float | None:
+        """The share of benign rows that are flagged."""
         return _share(self.false_alarms, self.passes)
 
 

@@ -19,12 +19,16 @@ _ADA_DELTA = 10.0  # every other published setting is 1
 
 
 class SparseRows(NamedTuple):
+    """Rows as lists of their non-zero cells."""
+
     starts: NDArray[np.int64]
     features: NDArray[np.int32]
     values: Floats
 
 
 class Learners(NamedTuple):
+    """The weights and state of the five learners."""
+
     weights: Floats  # a row a learner; RDA's holds its running sum, scaled only when scoring
     variances: Floats  # AROW's
     squares: Floats  # Ada-FOBOS's summed squared gradients
@@ -50,6 +54,7 @@ class Buffer(NamedTuple):
 
 
 def untrained() -> Learners:
+    """Learners that have seen nothing."""
     return Learners(
         np.zeros((len(NAMES), 0)), np.ones(0), np.zeros(0), np.zeros(len(NAMES), np.int64)
     )
@@ -68,6 +73,7 @@ def widened(learners: Learners, width: int) -> Learners:
 
 @kernel
 def score(learners: Learners, which: int, rows: SparseRows, row: int) -> float:
+    """One learner's raw score for a row."""
     total = 0.0
     for cell in range(rows.starts[row], rows.starts[row + 1]):
         total += learners.weights[which, rows.features[cell]] * rows.values[cell]
@@ -128,6 +134,7 @@ def vote(scores: Floats, young: Flags, hard: bool) -> bool:
 
 @kernel
 def train(learners: Learners, rows: SparseRows, signs: NDArray[np.int64]) -> None:
+    """Update the learners with labelled rows."""
     for row in range(len(signs)):
         for which in range(_COUNT):
             learn(learners, which, rows, row, signs[row])
@@ -135,6 +142,7 @@ def train(learners: Learners, rows: SparseRows, signs: NDArray[np.int64]) -> Non
 
 @kernel
 def rescore(learners: Learners, which: int, buffer: Buffer, rows: SparseRows) -> None:
+    """Score rows again after a learner has changed."""
     for slot, row in enumerate(buffer.rows):
         buffer.scores[which, slot] = score(learners, which, rows, row)
 

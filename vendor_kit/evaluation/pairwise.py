@@ -17,6 +17,7 @@ def dice_matrix(wrong: Flags) -> Floats:
 
 
 def mean_of_pairs(matrix: Floats) -> float | None:
+    """The mean above the diagonal, over the cells that have a value."""
     pairs = matrix[np.triu_indices(len(matrix), 1)]
     pairs = pairs[~np.isnan(pairs)]
     return float(pairs.mean()) if len(pairs) else None

@@ -17,16 +17,25 @@ _NAME_LENGTH = 22
 
 
 class Interval(Protocol):
+    """Any rate that has a 95% interval."""
+
     @property
-    def rate(self) -> float | None: ...
+    def rate(self) -> float | None:
+        """None if nothing was counted."""
+
     @property
-    def low(self) -> float: ...
+    def low(self) -> float:
+        """The interval's lower end."""
+
     @property
-    def high(self) -> float: ...
+    def high(self) -> float:
+        """The interval's upper end."""
 
 
 @dataclass(frozen=True)
 class Series:
+    """One colour of bars."""
+
     name: str
     colour: str
     values: Sequence[Interval | None]
@@ -39,6 +48,7 @@ def shortened(name: str) -> str:
 
 
 def as_percent(axes: Axes, *which: str) -> None:
+    """Label an axis in percent."""
     for name in which:
         getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
 

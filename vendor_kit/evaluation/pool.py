@@ -78,6 +78,7 @@ def binary_cuts(training: Vectors) -> Vectors:
 
 
 def sparse_rows(matrix: sparse.csr_array) -> SparseRows:
+    """Vectors in the form that the learners read."""
     return SparseRows(
         matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(float)
     )

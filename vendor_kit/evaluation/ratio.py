@@ -25,12 +25,16 @@ _STEP, _HIGHEST = 0.05, 0.6
 
 
 class Trial(Record):
+    """How one share of malware in training fared."""
+
     share: float
     aut: float | None
     error: float
 
 
 class RatioSearch(Record):
+    """Every share that was tried, and the one chosen."""
+
     target: Target
     natural: float  # the malware share of the validation months
     best: float

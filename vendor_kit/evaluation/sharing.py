@@ -24,6 +24,8 @@ class Sharing(Record):
 
     @classmethod
     def of(cls, pairs: Sequence[Diversity]) -> Self:
+        """The mean over these pairs."""
+
         def mean(name: str) -> float | None:
             shares = (p.shared_gain if name == "gain" else getattr(p, name).dice for p in pairs)
             found = [share for share in shares if share is not None]

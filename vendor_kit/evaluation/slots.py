@@ -20,11 +20,15 @@ _MOST_MONTHS = 1200
 
 @dataclass(frozen=True)
 class Slot:
+    """One period's rows."""
+
     start: np.datetime64  # a month
     rows: Indices
 
 
 class Breach(Record):
+    """A way in which the table breaks a constraint of time-aware evaluation."""
+
     constraint: Literal["C1", "C2", "C3"]
     where: str
     found: str

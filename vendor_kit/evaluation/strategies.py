@@ -68,6 +68,7 @@ def play(strategy: Strategy, bench: Bench, budget: int) -> Iterator[Step]:
 def learning(
     slots: Sequence[Indices], scorer: Scorer, choose: Chooser, update: Updater
 ) -> Iterator[Step]:
+    """Score each slot, then label some of its rows and update the model."""
     labelled, refused = np.empty(0, np.intp), False
     for number, rows in enumerate(slots, 1):
         scores = scorer(rows)
@@ -80,10 +81,12 @@ def learning(
 
 
 def everything(rows: Indices, scores: Floats, labelled: Indices) -> Indices:
+    """Ask for every label."""
     return np.arange(len(rows))
 
 
 def most_uncertain(budget: int, rows: Indices, scores: Floats, labelled: Indices) -> Indices:
+    """Ask for the labels of the rows nearest to the threshold."""
     return np.argsort(np.abs(scores), kind="stable")[:budget]
 
 

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Strategy(StrEnum):
+    """A way to keep a model current."""
+
     FROZEN = "frozen"
     FULL = "full"
     UNCERTAINTY = "uncertainty"

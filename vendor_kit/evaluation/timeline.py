@@ -43,6 +43,7 @@ class Gain(Record):
 
     @classmethod
     def of(cls, ours: Sequence[float | None], theirs: Sequence[float | None]) -> Gain | None:
+        """The mean difference over seeds, with its interval."""
         gaps = np.array(ours, float) - np.array(theirs, float)
         if len(gaps) < 2 or np.isnan(gaps).any():
             return None
@@ -69,12 +70,16 @@ class Result(Record):
 
 
 class SlotSize(Record):
+    """When a period starts, and how many rows it has."""
+
     start: str
     rows: int
     malware: int
 
 
 class Timeline(Record):
+    """All that `timeline` measured."""
+
     aut: float | None  # the frozen model's
     cross_validated_f1: float | None
     training_rows: int

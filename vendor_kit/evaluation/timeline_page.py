@@ -32,6 +32,7 @@ _PANELS = {
 
 
 def timeline_page(timeline: Timeline, sources: Sequence[str]) -> bytes:
+    """One HTML file that works offline."""
     played = {result.strategy for result in timeline.strategies}
     return render_page(
         Path(__file__).with_name("timeline.html"),

@@ -31,11 +31,15 @@ class LocalErrors(Record):
 
 
 class Suspect(Record):
+    """A correction that may be why a candidate was refused."""
+
     sha256: str
     blame: float  # its share of the harm to calibration rows
 
 
 class Assessment(Record):
+    """The gate's decision on a candidate, and every figure behind it."""
+
     format: Literal[1, 2] = 2
     gate: Gate
     base: Efficacy

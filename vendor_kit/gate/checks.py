@@ -42,10 +42,13 @@ class Margins(Record):
     new_alerts: float = Field(0.02, gt=0, lt=1)  # of the recent files that the active model passes
 
     def by_class(self) -> tuple[tuple[str, int, float], ...]:
+        """Each kind of error, with its class's label and its margin."""
         return ("missed malware", 1, self.missed), ("false positives", 0, self.false_positives)
 
 
 class Outcome(StrEnum):
+    """How a check ended."""
+
     PASSED = "passed"
     FAILED = "failed"
     NOT_ENOUGH_EVIDENCE = "not enough evidence"
@@ -53,21 +56,27 @@ class Outcome(StrEnum):
 
 
 class Check(Record):
+    """One rule's outcome, and the counts behind it."""
+
     name: str
     outcome: Outcome
     reason: str
 
     @property
     def blocks(self) -> bool:
+        """Whether this keeps the candidate from passing."""
         return self.outcome in (Outcome.FAILED, Outcome.NOT_ENOUGH_EVIDENCE)
 
 
 class Gate(Record):
+    """The decision, and each check."""
+
     passed: bool
     checks: tuple[Check, ...]
 
     @classmethod
     def of(cls, checks: Sequence[Check]) -> Gate:
+        """Decide from the checks."""
         return cls(passed=not any(check.blocks for check in checks), checks=tuple(checks))
 
 
@@ -195,6 +204,7 @@ def corrections_learned(trained: Paired, unseen: Paired) -> list[Check]:
 
 
 def rise_in_misses(trial: tuple[Flags, Flags]) -> float:
+    """From the base's verdicts on some malware to the candidate's."""
     base, candidate = trial
     return float(base.mean() - candidate.mean())
 

@@ -24,6 +24,7 @@ class Overlap(Record):
 
     @classmethod
     def of(cls, first: Flags, second: Flags) -> Overlap:
+        """Compare two sets, given as flags over the same rows."""
         jaccard = Rate.of((first & second)[first | second])
         return cls(
             first=int(first.sum()),
@@ -74,6 +75,7 @@ class Diversity(Record):
 
 
 def attack_label(attack: str, depth: float) -> str:
+    """An attack and its depth, in words."""
     return f"{attack}, {f'{depth:g} units' if depth else 'barely'} past"
 
 
@@ -87,6 +89,7 @@ class Transfer(Record):
 
     @property
     def label(self) -> str:
+        """The attack and its depth, in words."""
         return attack_label(self.attack, self.depth)
 
 

@@ -29,12 +29,14 @@ class Rate(Record):
 
     @classmethod
     def counted(cls, count: int, total: int) -> Rate:
+        """From the two counts."""
         low, high = clopper_pearson(count, total, 0.025)
         rate = count / total if total else None
         return cls(count=count, total=total, rate=rate, low=low, high=high)
 
     @classmethod
     def of(cls, events: Flags) -> Rate:
+        """The share of these flags that are set."""
         return cls.counted(int(events.sum()), len(events))
 
     def __str__(self) -> str:

@@ -56,6 +56,7 @@ class Order:
 
 
 def build_kit(order: Order, tables: Iterable[Table], progress: Progress = silent) -> Manifest:
+    """Split the rows, train and tune, measure, and write the signed kit."""
     # Beside the output, since the system's temporary folder may be memory.
     with scratch_folder(order.output.parent, ".building-") as folder:
         material, findings = _prepare(order, iter(tables), folder, progress)

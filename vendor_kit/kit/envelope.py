@@ -24,21 +24,27 @@ _ENDORSEMENT = b"insitu successor key\0"
 
 
 class KitRefusedError(InsituError):
+    """A kit is damaged, or is not signed by a trusted key."""
+
     def __init__(self, cause: str, remedy: str = "Get a fresh copy from the vendor.") -> None:
         super().__init__(cause, remedy)
 
 
 class Succession(NamedTuple):
+    """An older key's endorsement of the next one."""
+
     old: bytes
     new: bytes
     signature: bytes
 
 
 def endorse(old: Ed25519PrivateKey, new: bytes) -> Succession:
+    """Vouch for a successor to this key."""
     return Succession(old.public_key().public_bytes_raw(), new, old.sign(_ENDORSEMENT + new))
 
 
 def seal(manifest: bytes, key: Ed25519PrivateKey, succession: Sequence[Succession]) -> bytes:
+    """A kit's signed head."""
     signer = key.public_key().public_bytes_raw()
     head = PREAMBLE.pack(MAGIC, FORMAT, len(succession), len(manifest), signer)
     head += b"".join(_LINK.pack(*link) for link in succession) + manifest
@@ -51,6 +57,7 @@ def format_of(head: bytes) -> int:
 
 
 def head_length(preamble: bytes) -> int:
+    """From its first bytes, if they are those of a kit that this release reads."""
     if len(preamble) < PREAMBLE.size or not preamble.startswith(MAGIC):
         raise KitRefusedError("This is not an insitu kit, or its start is damaged.")
     _, version, links, manifest_bytes, _ = PREAMBLE.unpack_from(preamble)
@@ -65,6 +72,7 @@ def head_length(preamble: bytes) -> int:
 
 
 def signed_by(key: bytes, message: bytes, signature: bytes) -> bool:
+    """Whether this key made the signature."""
     try:
         Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
     except InvalidSignature:

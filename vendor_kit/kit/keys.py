@@ -28,6 +28,7 @@ class VendorKey:
 
     @property
     def public(self) -> bytes:
+        """The raw public half."""
         return self.signing.public_key().public_bytes_raw()
 
     @property
@@ -37,16 +38,19 @@ class VendorKey:
 
 
 def fingerprint(public_key: bytes) -> str:
+    """A short name for a public key, for people to compare."""
     return hashlib.sha256(public_key).hexdigest()[:32]
 
 
 def private_pem(key: Ed25519PrivateKey | X25519PrivateKey) -> bytes:
+    """A private key as PKCS #8 text."""
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
 
 
 def generate_keys(directory: Path, predecessor: VendorKey | None = None) -> VendorKey:
+    """Write a vendor's keys into a folder."""
     paths = [directory / name for name in ("report.key", "vendor.pub", "vendor.key")]
     if existing := [path for path in paths if path.exists()]:
         raise InsituError(
@@ -82,6 +86,7 @@ def _wrong_key(path: Path, name: str) -> InsituError:
 def read_private_key[Key: (Ed25519PrivateKey, X25519PrivateKey)](
     path: Path, kind: type[Key], name: str
 ) -> Key:
+    """Read a PEM file, which must hold a key of this kind."""
     try:
         key = serialization.load_pem_private_key(_read(path), None)
     except (ValueError, TypeError, UnsupportedAlgorithm) as error:
@@ -92,6 +97,7 @@ def read_private_key[Key: (Ed25519PrivateKey, X25519PrivateKey)](
 
 
 def read_vendor_key(path: Path) -> VendorKey:
+    """Read the key that signs kits."""
     signing = read_private_key(path, Ed25519PrivateKey, "vendor.key")
     text = _read(path).decode(errors="replace")
     if (found := re.search(r"format: (\d+)", text)) and found[1] != str(_FORMAT):
@@ -105,10 +111,12 @@ def read_vendor_key(path: Path) -> VendorKey:
 
 
 def read_report_key(path: Path) -> X25519PrivateKey:
+    """Read the key that opens sites' reports."""
     return read_private_key(path, X25519PrivateKey, "report.key")
 
 
 def read_public_key(path: Path) -> bytes:
+    """Read the key that a site trusts."""
     try:
         key = serialization.load_pem_public_key(_read(path))
     except (ValueError, UnsupportedAlgorithm) as error:

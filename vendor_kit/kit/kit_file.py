@@ -51,18 +51,22 @@ class Kit:
 
     @cached_property
     def base(self) -> Model:
+        """The vendor's model."""
         return Model.from_bytes(self._read(BASE))
 
     @property
     def probes(self) -> Probes:
+        """Known answers, by which a host checks that it computes as the vendor's did."""
         return Probes.model_validate_json(self._read(PROBES))
 
     @property
     def has_rows(self) -> bool:
+        """Whether sites can retrain from it."""
         return self.manifest.findings is not None
 
     @cached_property
     def material(self) -> Material:
+        """What a retrain works from."""
         if not self.has_rows:
             raise InsituError(
                 "This kit holds a model but no rows, and retraining needs rows.",
@@ -86,6 +90,7 @@ class Kit:
         return row_streams.read_evasions(partial(self._open, EVASIONS))
 
     def copy_to(self, stream: BinaryIO) -> None:
+        """Write the very bytes that were verified."""
         shutil.copyfileobj(self._file.get_stream(0, self._file.size()), stream, _CHUNK_BYTES)
 
 
@@ -102,6 +107,7 @@ def open_kit(path: Path, trusted: bytes | None) -> Iterator[Kit]:
 
 
 def is_kit(path: Path) -> bool:
+    """By its first bytes alone."""
     with path.open("rb") as stream:
         return stream.read(len(envelope.MAGIC)) == envelope.MAGIC
 
@@ -156,6 +162,7 @@ def _verified_spans(stream: BinaryIO, manifest: Manifest) -> dict[str, tuple[int
 
 
 def describe_member(path: Path) -> Member:
+    """A file's entry in the manifest."""
     with path.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
     return Member(name=path.name, size=path.stat().st_size, sha256=digest)

@@ -11,12 +11,16 @@ from vendor_kit.training.settings import Recipe, TriedHardening
 
 
 class Member(Record):
+    """One part of the kit's file."""
+
     name: str
     size: int
     sha256: str
 
 
 class ClassCounts(Record):
+    """The size of a set of rows."""
+
     benign: int
     malicious: int
 
@@ -56,6 +60,8 @@ class Findings(Record):
 
 
 class Manifest(Record):
+    """The signed description of a kit."""
+
     lineage: str
     version: int
     created: datetime

@@ -45,6 +45,7 @@ class BuildSettings(Record):
 
 
 def scans_files(columns: Sequence[str]) -> bool:
+    """Whether the extractor gives every one of these columns."""
     return set(columns) <= set(COLUMNS)
 
 
@@ -81,6 +82,7 @@ def make_recipe(
     *,
     on_top_of_base: bool = False,
 ) -> Recipe:
+    """The vendor's settings, with defaults for what they leave open."""
     categorical = settings.categorical
     if categorical is None:
         categorical = tuple(name for name in CATEGORICAL if name in columns)

@@ -17,21 +17,28 @@ _REMEDY = "Install the insitu release that the vendor names for this kit, with i
 
 
 class FileProbe(Record):
+    """A synthetic file, and the vector that it must give."""
+
     content: str  # a harmless synthetic PE file, in base64
     vector: tuple[float, ...]  # all of the extractor's columns
 
 
 class ScoreProbe(Record):
+    """A vector, and the raw score that the base must give it."""
+
     vector: tuple[float, ...]  # the kit's columns
     margin: float
 
 
 class Probes(Record):
+    """Known answers that every host must reproduce."""
+
     files: tuple[FileProbe, ...]
     scores: tuple[ScoreProbe, ...]
 
     @classmethod
     def of(cls, base: Model, rows: Vectors, files: dict[bytes, Vectors]) -> Probes:
+        """Record the answers on the vendor's machine."""
         return cls(
             files=tuple(
                 FileProbe(content=base64.b64encode(content).decode(), vector=vector.tolist())
@@ -44,6 +51,7 @@ class Probes(Record):
         )
 
     def check(self, base: Model, extract: Extract) -> None:
+        """Raise if this host computes other answers."""
         for probe in self.files:
             result = extract(base64.b64decode(probe.content))
             if result.vector is None:

@@ -42,6 +42,8 @@ def write_rows(path: Path, width: int, parts: Iterable[Rows]) -> Rows:
 
 
 def read_rows(opener: Opener, width: int) -> Rows:
+    """Labels and digests are read now, and vectors at each use."""
+
     def fields(wanted: list[int]) -> Any:
         return pa.ipc.open_stream(opener(), options=pa.ipc.IpcReadOptions(included_fields=wanted))
 

@@ -17,6 +17,8 @@ _FEWEST_ROWS = 10  # of each class, in each set but the reserve
 
 
 class Cleaning(Record):
+    """The rows that were dropped, and how the rest were split."""
+
     rows_read: int
     unlabelled: int
     duplicates: int
@@ -27,6 +29,8 @@ class Cleaning(Record):
 
 @dataclass(frozen=True)
 class Split:
+    """The four sets, which share no vector."""
+
     training: Rows
     reserve: Rows
     calibration: Rows

@@ -82,10 +82,12 @@ class Model:
 
     @cached_property
     def nodes(self) -> Nodes:
+        """Its forests' trees, ready to score."""
         return side_by_side([forest.nodes for forest in self.forests])
 
     @property
     def raw_threshold(self) -> float:
+        """The threshold as a margin."""
         return math.log(self.threshold / (1 - self.threshold))
 
     @property
@@ -95,12 +97,14 @@ class Model:
         return gains / (gains.sum() or 1)
 
     def forest_margins(self, vectors: Vectors) -> Floats:
+        """A row for each vector, and a column for each forest."""
         if vectors.shape[1:] != (len(self.columns),):
             raise ValueError(f"expected {len(self.columns)} columns, got shape {vectors.shape}")
         # One array type keeps the kernel to one compilation.
         return scoring.forest_margins(self.nodes, np.require(vectors, np.float32, ["C", "W"]))
 
     def margins(self, vectors: Vectors) -> Floats:
+        """Each vector's raw score, in log-odds."""
         highest: Floats = self.forest_margins(vectors).max(axis=1)
         return highest
 
@@ -110,9 +114,11 @@ class Model:
         return self.verdicts(own.max(axis=1, initial=-np.inf))
 
     def verdicts(self, margins: Floats) -> Flags:
+        """Which of these margins are malicious."""
         return scoring.sigmoid(margins) >= self.threshold
 
     def flags(self, vectors: Vectors) -> Flags:
+        """Which of these vectors are malicious."""
         return self.verdicts(self.margins(vectors))
 
     def over(self, columns: tuple[str, ...]) -> Model | None:
@@ -135,6 +141,7 @@ class Model:
         return hashlib.sha256(self.to_bytes()).hexdigest()
 
     def to_bytes(self) -> bytes:
+        """Its file, in the oldest format that can hold it."""
         forests = tuple(
             _StoredForest(
                 offset=f.offset,
@@ -153,6 +160,7 @@ class Model:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Model:
+        """Read a file of any format, and check the guarantee."""
         try:
             stored = _StoredModel.model_validate_json(content)
         except ValidationError as error:

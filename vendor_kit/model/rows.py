@@ -23,6 +23,7 @@ def vector_digests(vectors: Vectors) -> Digests:
 
 
 def batch_rows(width: int) -> int:
+    """How many rows of this width to read at once."""
     return max(1, _BATCH_BYTES // (4 * width))
 
 
@@ -42,11 +43,13 @@ class Rows:
 
     @classmethod
     def of(cls, vectors: Vectors, labels: Labels) -> Rows:
+        """Rows that are in memory."""
         digests = vector_digests(vectors)
         return cls(vectors.shape[1], labels.astype(np.int8), digests, partial(_slices, vectors))
 
     @classmethod
     def joined(cls, parts: Sequence[Rows]) -> Rows:
+        """One after another, without copying their vectors."""
         return cls(
             parts[0].width,
             np.concatenate([part.labels for part in parts]),
@@ -58,6 +61,8 @@ class Rows:
         return len(self.labels)
 
     def where(self, kept: Flags) -> Rows:
+        """Only the marked rows."""
+
         def batches() -> Iterator[Vectors]:
             start = 0
             for batch in self.batches():
@@ -80,14 +85,17 @@ class Rows:
         return replace(self, width=len(places), batches=narrow)
 
     def sample(self, per_class: int, rng: np.random.Generator) -> Rows:
+        """At most so many of each class, drawn at random."""
         drawn = [rng.permutation(np.flatnonzero(self.labels == y))[:per_class] for y in (0, 1)]
         return self.only(np.concatenate(drawn))
 
     def among(self, digests: Digests) -> Flags:
+        """Which rows have one of these digests."""
         wanted = set(digests.tolist())
         return np.fromiter((digest in wanted for digest in self.digests.tolist()), bool, len(self))
 
     def vectors(self) -> Vectors:
+        """All of them at once, in memory."""
         whole = np.empty((len(self), self.width), np.float32)
         start = 0
         for batch in self.batches():
@@ -96,9 +104,11 @@ class Rows:
         return whole
 
     def in_memory(self) -> Rows:
+        """The same rows, read once and kept."""
         return replace(self, batches=partial(_slices, self.vectors()))
 
     def margins(self, model: Model) -> Floats:
+        """The model's raw score for each row."""
         return np.asarray(self.forest_margins(model).max(axis=1))
 
     def forest_margins(self, model: Model) -> Floats:
@@ -107,4 +117,5 @@ class Rows:
         return np.concatenate([none, *map(model.forest_margins, self.batches())])
 
     def flags(self, model: Model) -> Flags:
+        """The rows that the model calls malicious."""
         return model.verdicts(self.margins(model))

@@ -104,6 +104,7 @@ def forest_margins(nodes: Nodes, vectors: Vectors) -> Floats:
 
 @kernel
 def sigmoid(margins: Floats) -> Floats:
+    """Margins as scores between 0 and 1."""
     # NumPy's exp can differ in the last bit with the array's length; this one cannot.
     scores = np.empty(len(margins))
     for row in range(len(margins)):

@@ -24,6 +24,7 @@ class Space:
 
     @classmethod
     def of(cls, reference: Vectors) -> Space:
+        """Take the ranks and the scale from these rows."""
         reference = reference[:: -(-len(reference) // _REFERENCE_ROWS)]
         width = reference.shape[1]
         levels = np.sort(reference, axis=0)[np.arange(_LEVELS) * len(reference) // _LEVELS].T
@@ -38,6 +39,7 @@ class Space:
         return cls(edges, projection / np.sqrt(spread or 1, dtype=np.float32))
 
     def sketch(self, vectors: Vectors) -> Vectors:
+        """Short vectors whose squared distances say how unlike the rows are."""
         return _ranks(self.edges, np.require(vectors, np.float32, ["C", "W"])) @ self.projection
 
 

@@ -42,6 +42,7 @@ class Booster:
 
     @classmethod
     def parse(cls, text: str) -> Booster:
+        """Read LightGBM's text format, refusing what is damaged or cannot be scored."""
         try:
             return _parse(text)
         except (ValueError, KeyError, IndexError, OverflowError) as fault:

@@ -16,6 +16,8 @@ CLASS_NAMES = ("benign", "malicious")
 
 @dataclass(frozen=True)
 class Blended:
+    """The vendor's rows for one retrain, and what the admin should know of them."""
+
     vendor: Rows
     notes: tuple[str, ...]
 

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Blend(StrEnum):
+    """A way to put corrections into the vendor's rows."""
+
     UNBALANCED_ADDITION = "unbalanced-addition"
     UNBALANCED_REPLACEMENT = "unbalanced-replacement"
     BALANCED_ADDITION = "balanced-addition"

@@ -44,6 +44,7 @@ class _Stream(lightgbm.Sequence):
 
 
 def parameters(learner: Learner, threads: int, seed: int) -> dict[str, Any]:
+    """LightGBM's settings, chosen so that the same inputs give the same model."""
     return {
         "objective": "binary",
         "num_leaves": learner.leaves,

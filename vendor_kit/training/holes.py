@@ -20,6 +20,8 @@ _KIN = 20  # the malware rows nearest to a correction
 
 @dataclass(frozen=True)
 class Holes:
+    """The three checks, and the corrections behind any that fails."""
+
     checks: tuple[gate.Check, ...]
     sharers: (
         Flags  # the corrections that carry a pattern, or lie among malware, where a hole opened

@@ -6,6 +6,7 @@ import numpy as np
 
 
 def keyed_digest(secret: bytes, message: bytes) -> bytes:
+    """HMAC-SHA256."""
     return hmac.digest(secret, message, "sha256")
 
 

@@ -40,6 +40,7 @@ class Material:
 
     @cached_property
     def control(self) -> Control:
+        """What an attacker controls, column by column."""
         return self.recipe.control.over(self.recipe.columns)
 
     @cached_property
@@ -49,10 +50,12 @@ class Material:
 
     @cached_property
     def benign(self) -> Vectors:
+        """A fixed sample of benign training rows."""
         return self.reference.where(self.reference.labels == 0).vectors()
 
     @cached_property
     def space(self) -> Space:
+        """In which near-duplicates are found."""
         return Space.of(self.reference.vectors())
 
     @cached_property
@@ -62,6 +65,7 @@ class Material:
 
     @property
     def base_calibration_margins(self) -> Floats:
+        """The base's margin for each calibration row."""
         return np.asarray(self.base_calibration.max(axis=1))
 
     @cached_property
@@ -71,6 +75,7 @@ class Material:
 
     @cached_property
     def base_holdout_flags(self) -> Flags:
+        """The base's verdict on each holdout row."""
         return self.base.verdicts(self.base_holdout.max(axis=1))
 
     def evidence(self, label: int) -> tuple[float, float]:
@@ -105,19 +110,23 @@ class LocalRows:
 
     @classmethod
     def none(cls, width: int) -> LocalRows:
+        """No files."""
         return cls((), np.empty((0, width), np.float32), np.empty(0, np.int8))
 
     def __len__(self) -> int:
         return len(self.names)
 
     def where(self, kept: Flags) -> LocalRows:
+        """Only the marked files."""
         names = tuple(self.names[row] for row in np.flatnonzero(kept))
         return LocalRows(names, self.vectors[kept], self.labels[kept])
 
     def of_class(self, label: int) -> Vectors:
+        """The vectors with this label."""
         vectors: Vectors = self.vectors[self.labels == label]
         return vectors
 
     @cached_property
     def rows(self) -> Rows:
+        """In the form that training takes."""
         return Rows.of(self.vectors, self.labels)

@@ -50,6 +50,7 @@ class Pairwise(Record):
 def cohort(
     experiment: Experiment, name: str, sites: Sequence[SimulatedSite], corrections: int
 ) -> Cohort:
+    """Pool these sites' results."""
     material, traffic = experiment.material, experiment.traffic
     labels = material.holdout.labels
     wrong = [site.holdout_flags != labels for site in sites]
@@ -100,6 +101,7 @@ def correction_curve(experiment: Experiment) -> list[Cohort]:
 
 
 def blends(experiment: Experiment) -> list[Cohort]:
+    """A cohort for each way to blend corrections in."""
     default = experiment.default
     treatments = [replace(default, blend=blend) for blend in Blend]
     fleets = experiment.fleets("Blends", treatments, min(experiment.sites, _MOST_REPEATS))
@@ -110,6 +112,7 @@ def blends(experiment: Experiment) -> list[Cohort]:
 
 
 def compared_fleets(experiment: Experiment) -> dict[str, list[SimulatedSite]]:
+    """Sites with hardening, without it, and with a new seed alone."""
     return {
         HARDENED: experiment.fleet(experiment.default),
         UNHARDENED: experiment.fleet(experiment.unhardened),
@@ -118,6 +121,7 @@ def compared_fleets(experiment: Experiment) -> dict[str, list[SimulatedSite]]:
 
 
 def hardening(experiment: Experiment) -> list[Cohort]:
+    """A cohort for each of the compared fleets."""
     return [
         cohort(experiment, name, sites, experiment.default.corrections if sites[0].gate else 0)
         for name, sites in compared_fleets(experiment).items()
@@ -125,6 +129,7 @@ def hardening(experiment: Experiment) -> list[Cohort]:
 
 
 def pairwise(experiment: Experiment) -> list[Pairwise]:
+    """The overlap of mistakes within each of the compared fleets."""
     material, matrices = experiment.material, []
     for name, sites in compared_fleets(experiment).items():
         flags = np.array([material.base_holdout_flags, *(site.holdout_flags for site in sites)])

@@ -33,6 +33,8 @@ class Treatment:
 
 @dataclass(frozen=True)
 class SimulatedSite:
+    """A site's model, and its verdicts on the holdout and on unseen local rows."""
+
     model: Model
     gate: Gate | None  # None for a model that was not retrained
     holdout_flags: Flags
@@ -57,13 +59,16 @@ class Experiment:
 
     @property
     def default(self) -> Treatment:
+        """All corrections, and the kit's hardening."""
         return Treatment(self.traffic.correctable)
 
     @property
     def unhardened(self) -> Treatment:
+        """The same, with no simulated evasions."""
         return replace(self.default, hardened=False)
 
     def rng(self, purpose: str) -> np.random.Generator:
+        """A random stream that depends only on the seed and the purpose."""
         return keyed_rng(self._secret("experiment"), purpose)
 
     def each[Task, Result](
@@ -89,6 +94,7 @@ class Experiment:
         return [[self._trained[each, site] for site in range(sites)] for each in treatments]
 
     def fleet(self, treatment: Treatment) -> list[SimulatedSite]:
+        """Every site under one treatment."""
         step = f"Sites {'with' if treatment.hardened else 'without'} hardening"
         return self.fleets(step, [treatment], self.sites)[0]
 

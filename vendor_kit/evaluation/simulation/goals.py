@@ -16,6 +16,8 @@ _FROM_KIT = 0.35
 
 @dataclass(frozen=True)
 class Goal:
+    """One line of the table of goals."""
+
     question: str
     wanted: str
     measured: str
@@ -23,6 +25,7 @@ class Goal:
 
 
 def goals(result: Simulation) -> list[Goal]:
+    """Hold the simulation's results against each goal."""
     sites, found = result.hardening[0], result.end_to_end
     passed, missed, plain = sites.passed or 0, found.missed.rate or 0, found.plain_missed.rate or 0
     flagged = sites.still_flagged if sites.still_flagged.rows >= _FEWEST_FALSE_ALARMS else None

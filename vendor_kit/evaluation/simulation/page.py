@@ -22,6 +22,7 @@ _COLOURS = {HARDENED: charts.BLUE, UNHARDENED: charts.ORANGE, SEED_ONLY: charts.
 
 
 def simulation_page(result: Simulation, manifest: Manifest) -> bytes:
+    """One HTML file that works offline."""
     sections = []
     for source in Source:
         scenarios = [scenario for scenario in result.transfer if scenario.source is source]

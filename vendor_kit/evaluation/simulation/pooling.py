@@ -36,6 +36,7 @@ class Pooled(Record):
 
     @classmethod
     def of(cls, tallies: Sequence[Tally]) -> Self:
+        """Pool the tallies of several sites."""
         uses = np.sum([tally.counted for tally in tallies], axis=0)
         if not uses.any():
             return cls(rate=None, low=0, high=1, rows=0, worst_site=None)

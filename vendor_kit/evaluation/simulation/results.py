@@ -12,6 +12,8 @@ from vendor_kit.gate.efficacy import Efficacy
 
 
 class Simulation(Record):
+    """All that `simulate` measured."""
+
     format: Literal[2] = 2
     sites: int
     seed: int
@@ -29,10 +31,12 @@ class Simulation(Record):
     transfer: tuple[Scenario, ...]
 
     def against_hardened(self, source: Source) -> Scenario:
+        """The transfer from this source to the sites with hardening."""
         return next(s for s in self.transfer if (s.source, s.target) == (source, HARDENED))
 
 
 def simulate(experiment: Experiment) -> Simulation:
+    """Train and attack the sites, and gather every section's figures."""
     material, traffic = experiment.material, experiment.traffic
     return Simulation(
         sites=experiment.sites,

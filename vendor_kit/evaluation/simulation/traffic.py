@@ -73,6 +73,7 @@ class Traffic:
 
     @property
     def base_wrong(self) -> Flags:
+        """The rows that the base gets wrong."""
         wrong: Flags = self.base_flags != self.rows.labels
         return wrong
 
@@ -83,6 +84,7 @@ class Traffic:
         return min(MOST_CORRECTIONS, int((by_class // 2).sum()))
 
     def draw(self, rng: np.random.Generator) -> Draw:
+        """Split the rows in half at random, each kind of error evenly."""
         seen = np.zeros(len(self.rows), bool)
         strata = 2 * self.rows.labels + self.base_flags
         for stratum in np.unique(strata):
@@ -95,6 +97,7 @@ class Traffic:
         return Draw(errors, quiet, ~seen)
 
     def corrections(self, draw: Draw, count: int) -> LocalRows:
+        """The first `count` errors that a site corrects."""
         return self._only(draw.errors[:count])
 
     def recent(self, draw: Draw, count: int, rng: np.random.Generator) -> LocalRows:

@@ -24,6 +24,8 @@ class Source(StrEnum):
 
 
 class PooledTransfer(Record):
+    """How often one attack's evasions pass the targets."""
+
     attack: str
     depth: float
     succeeded: float | None  # the share of detected malware for which the attack found an evasion
@@ -32,10 +34,13 @@ class PooledTransfer(Record):
 
     @property
     def label(self) -> str:
+        """The attack and its depth, in words."""
         return attack_label(self.attack, self.depth)
 
 
 class Scenario(Record):
+    """Each attack on one source, tried on one kind of site."""
+
     source: Source
     target: str
     attacks: tuple[PooledTransfer, ...]
@@ -56,6 +61,7 @@ class _Trial:
 
 
 def from_base(experiment: Experiment) -> list[Scenario]:
+    """Evasions of the base, tried on each of the compared fleets."""
     return [
         _scenario(experiment, Source.BASE, name, [_against_all(experiment.base_evasions, sites)])
         for name, sites in compared_fleets(experiment).items()
@@ -63,6 +69,7 @@ def from_base(experiment: Experiment) -> list[Scenario]:
 
 
 def site_to_site(experiment: Experiment) -> Scenario:
+    """Each site's evasions, tried on every other."""
     sites = experiment.fleet(experiment.default)
     trials = [
         _Trial(found, {(a, b): site for b, site in enumerate(sites) if b != a})
@@ -72,12 +79,14 @@ def site_to_site(experiment: Experiment) -> Scenario:
 
 
 def after_rekey(experiment: Experiment) -> Scenario:
+    """Each site's evasions, tried on its own model after a rekey."""
     found = experiment.evasions_of(experiment.fleet(experiment.default))
     trials = [_Trial(found[n], {(n,): new}) for n, new in enumerate(experiment.rekeyed)]
     return _scenario(experiment, Source.BEFORE_REKEY, HARDENED, trials)
 
 
 def from_attackers_sites(experiment: Experiment) -> Scenario:
+    """Evasions of the attacker's own sites, tried on the real ones."""
     trial = _against_all(experiment.evasions_of_own_sites, experiment.fleet(experiment.default))
     return _scenario(experiment, Source.OWN_SITES, HARDENED, [trial])
 
