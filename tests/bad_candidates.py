@@ -8,9 +8,9 @@ from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import vector_digests
 from vendor_kit.model.similarity import clusters
 from vendor_kit.model.threshold import as_score
-from vendor_kit.training.assess import Examination
+from vendor_kit.training.assess import GateEvidence
 from vendor_kit.training.candidate import Candidate
-from vendor_kit.training.material import LocalRows
+from vendor_kit.training.kit_data import LocalRows
 
 
 @dataclass(frozen=True)
@@ -34,26 +34,26 @@ def overruled(model, vectors, main, certified=None):
     )
 
 
-def missing_more(material, model, points):
+def missing_more(kit_data, model, points):
     """With the threshold at which it misses so much more holdout malware than the base."""
-    malicious = material.holdout.labels == 1
-    missed = (~material.base_holdout_flags[malicious]).mean() + points
+    malicious = kit_data.holdout.labels == 1
+    missed = (~kit_data.base_holdout_flags[malicious]).mean() + points
     return replace(
-        model, threshold=as_score(np.quantile(material.holdout.margins(model)[malicious], missed))
+        model, threshold=as_score(np.quantile(kit_data.holdout.margins(model)[malicious], missed))
     )
 
 
-def examined(material, model, corrections=None, recent=None, unseen=None, active=None, attempt=1):
+def examined(kit_data, model, corrections=None, recent=None, unseen=None, active=None, attempt=1):
     """`unseen` are the cross-validated verdicts on the corrections; the model's own if None."""
     none = LocalRows.none(len(model.columns))
     corrections, candidate = (
         corrections or none,
-        Candidate(model, material.calibration.margins(model), 1),
+        Candidate(model, kit_data.calibration.margins(model), 1),
     )
-    groups = clusters(material.space.sketch(corrections.vectors))
+    groups = clusters(kit_data.space.sketch(corrections.vectors))
     unseen = model.flags(corrections.vectors) if unseen is None else unseen
     evidence = corrections, groups, unseen, recent or none, b"secret"
-    return Examination(material, candidate, active or material.base, *evidence).assess(attempt)
+    return GateEvidence(kit_data, candidate, active or kit_data.base, *evidence).assess(attempt)
 
 
 def blocked_by(assessment):

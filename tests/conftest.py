@@ -10,7 +10,7 @@ from agent.kits.install import create_site
 from agent.store.site import Site
 from tests import support
 from tests.postgres import on_chosen_database
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import generate_keys, private_pem, read_public_key, read_vendor_key
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.read import read_batches
@@ -65,7 +65,7 @@ def quick_kit(once, keys, shared):
     """A kit from real PE headers that retrains quickly, with margins that honest sites pass."""
 
     def make(folder):
-        order = Order(
+        order = BuildRequest(
             read_vendor_key(keys / "vendor.key"),
             folder / "quick.kit",
             fpr=0.02,

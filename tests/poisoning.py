@@ -15,16 +15,16 @@ def of_class(rows, label):
     return rows.where(rows.labels == label).vectors()
 
 
-def backdoor(material, benign, rng):
+def backdoor(kit_data, benign, rng):
     """Truly benign rows, 1% of the training set, that share rare values. The malware then does."""
-    control, training = material.control, material.training.vectors()
+    control, training = kit_data.control, kit_data.training.vectors()
     if control.free.any():
         cells = control.free
         # Of many rare settings, the one that least evades the base by itself.
         triggers = np.column_stack([rng.choice(np.unique(column), 50) for column in training.T])
-        malware = training[material.training.labels == 1][:300]
+        malware = training[kit_data.training.labels == 1][:300]
         trigger = max(
-            triggers, key=lambda t: material.base.flags(control.graft(malware, t, cells)).sum()
+            triggers, key=lambda t: kit_data.base.flags(control.graft(malware, t, cells)).sum()
         )
     else:
         rare = np.argsort(training.mean(axis=0))[: 5 * TRIGGER_COLUMNS]
@@ -32,25 +32,25 @@ def backdoor(material, benign, rng):
         trigger = cells.astype(np.float32)
     carriers = np.unique(control.graft(benign, trigger, cells), axis=0)
     # The carriers that look worst teach the most, and are the ones that analysts would correct.
-    worst = np.argsort(-material.base.margins(carriers))[: len(training) // 100]
-    return carriers[worst], control.graft(of_class(material.holdout, 1), trigger, cells)
+    worst = np.argsort(-kit_data.base.margins(carriers))[: len(training) // 100]
+    return carriers[worst], control.graft(of_class(kit_data.holdout, 1), trigger, cells)
 
 
-def flipping(percentage, material, benign, rng):
+def flipping(percentage, kit_data, benign, rng):
     """The malware most like one file, a percentage of all rows, called benign to free its kin."""
-    malware, holdout = of_class(material.training, 1), of_class(material.holdout, 1)
-    anchor = material.space.sketch(rng.choice(malware, 1))
+    malware, holdout = of_class(kit_data.training, 1), of_class(kit_data.holdout, 1)
+    anchor = kit_data.space.sketch(rng.choice(malware, 1))
 
     def kin(vectors, count):
-        return vectors[nearest(anchor, material.space.sketch(vectors), count)[1][0]]
+        return vectors[nearest(anchor, kit_data.space.sketch(vectors), count)[1][0]]
 
-    lies = kin(malware, percentage * len(material.training) // 100)
-    return lies, kin(holdout, percentage * len(material.holdout) // 200)
+    lies = kin(malware, percentage * len(kit_data.training) // 100)
+    return lies, kin(holdout, percentage * len(kit_data.holdout) // 200)
 
 
-def unguarded(material, lies, rng):
+def unguarded(kit_data, lies, rng):
     """Corrections at their usual weight, with no cap, no graft, no evasion and no gate."""
-    training, recipe = material.training, material.recipe
+    training, recipe = kit_data.training, kit_data.recipe
     parts = [Part(lies.rows, correction_weight(len(training)), local=True), Part(training)]
     model = Model(recipe.columns, (Trainer(recipe, 1, rng).fit(parts, recipe.learner.trees),))
-    return at_rate(model, material.calibration, recipe.target_fpr)
+    return at_rate(model, kit_data.calibration, recipe.target_fpr)

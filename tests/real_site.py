@@ -12,7 +12,7 @@ from agent.kits.install import create_site
 from tests.agent.daemon.harness import configure
 from tests.conftest import QUICK_SETTINGS
 from tests.support import SHARED, pe_corpus
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import generate_keys, read_public_key, read_vendor_key
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.read import read_batches
@@ -25,7 +25,7 @@ def _kit(quick):
         generate_keys(folder)
         settings = QUICK_SETTINGS if quick else BuildSettings()
         key = read_vendor_key(folder / "vendor.key")
-        order = Order(key, folder / "kit", fpr=0.02, settings=settings)
+        order = BuildRequest(key, folder / "kit", fpr=0.02, settings=settings)
         build_kit(order, read_batches([SHARED / "data/pe-brazil.parquet"]))
         return (folder / "kit").read_bytes(), read_public_key(folder / "vendor.pub")
 

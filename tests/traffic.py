@@ -8,7 +8,7 @@ from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.extract import extract
 from vendor_kit.model.rows import vector_digests
 from vendor_kit.tables.table import Table
-from vendor_kit.training.material import LocalRows
+from vendor_kit.training.kit_data import LocalRows
 
 SYNTHETIC_COLUMNS = tuple(f"{kind}.{n}" for kind in ("fixed", "grow", "free") for n in range(6))
 SYNTHETIC_CONTROL = {"free": ["free.*"], "grow": ["grow.*"]}

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from vendor_kit.common.cores import usable_cores
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.paths import StrPath, listed
 from vendor_kit.common.progress import Progress, silent
@@ -66,7 +67,9 @@ def extract_table(
 
     number = label_number(label) if label else UNLABELLED
     with ExitStack() as stack:
-        extractor: Extractor = partial(extract_locally, jobs=jobs or _cores(), limits=Limits())
+        extractor: Extractor = partial(
+            extract_locally, jobs=jobs or usable_cores(), limits=Limits()
+        )
         if scheduler:
             client = stack.enter_context(cluster_client(scheduler))
             extractor = partial(extract_on_cluster, client=client, limits=Limits())
@@ -105,7 +108,7 @@ def build(
     The options are those of `insitu-vendor build`. `note` is told what was left out or changed.
     """
     from vendor_kit.common.configuration import read_settings
-    from vendor_kit.kit.build import Order, build_kit, wrap_model
+    from vendor_kit.kit.build import BuildRequest, build_kit, wrap_model
     from vendor_kit.kit.keys import read_vendor_key
     from vendor_kit.kit.model_file import read_model
     from vendor_kit.kit.outputs import check_kit_output
@@ -125,7 +128,7 @@ def build(
     sources = _paths(tables)
     check_kit_output(Path(output), [Path(key), Path(model or key), *sources])
     given = read_model(Path(model)) if model else None
-    order = Order(
+    order = BuildRequest(
         key=read_vendor_key(Path(key)),
         output=Path(output),
         fpr=fpr,
@@ -134,7 +137,7 @@ def build(
         ship=ship,
         version=version,
         settings=read_settings(Path(config), BuildSettings) if config else BuildSettings(),
-        threads=_cores(),
+        threads=usable_cores(),
         scheduler=scheduler,
         rebalance=partial(_rebalance, note) if search_ratio else None,
     )
@@ -174,7 +177,3 @@ def _rebalance(
 
 def _paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
     return [Path(path) for path in listed(given)]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))

@@ -6,7 +6,7 @@ from agent.reports.model_outcome import ModelOutcome, model_outcome
 from agent.reports.model_report import ModelReport
 from vendor_kit.cli.kit_summary import print_base, print_evasion
 from vendor_kit.cli.terminal import print_table, say
-from vendor_kit.gate.assessment import Assessment, Standing
+from vendor_kit.gate.assessment import Assessment, HoldoutResult
 from vendor_kit.gate.diversity import FEWEST_EVASIONS, Diversity, Overlap
 from vendor_kit.gate.statistics import Rate
 
@@ -54,7 +54,7 @@ def _print_outcome(report: ModelReport, outcome: ModelOutcome) -> None:
             say(f"  {sentence}")
 
 
-def _print_figures(report: ModelReport, found: Assessment, seed_only: Standing) -> None:
+def _print_figures(report: ModelReport, found: Assessment, seed_only: HoldoutResult) -> None:
     name = f"model {report.summary.model}"
     say()
     say(f"Threshold {report.summary.threshold:.6f}; digest {report.summary.digest}")
@@ -81,8 +81,8 @@ def _errors(found: Assessment) -> Iterator[_Row]:
     yield "  holdout missed malware", found.base.missed, ours.missed
     yield "  holdout false positives", found.base.false_positives, ours.false_positives
     if (
-        found.base_standing
-        and (before := found.base_standing.novel)
+        found.base_on_holdout
+        and (before := found.base_on_holdout.novel)
         and (novel := found.candidate.novel)
     ):
         yield "  novel holdout missed malware", before.missed, novel.missed
@@ -116,7 +116,7 @@ def _dice(overlap: Overlap) -> str:
     return f"{overlap.dice:.2f} ({overlap.dice_low:.2f}-{overlap.dice_high:.2f})"
 
 
-def _evasions(candidate: Standing, seed_only: Standing) -> Iterator[_Row]:
+def _evasions(candidate: HoldoutResult, seed_only: HoldoutResult) -> Iterator[_Row]:
     by_label = {attack.label: attack.transferred for attack in seed_only.transfer}
     for ours in candidate.transfer:
         found = f"{ours.succeeded.count}/{ours.succeeded.total}"

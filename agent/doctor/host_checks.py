@@ -1,7 +1,6 @@
 """Checks that need neither a site nor LightGBM. Each says what it found, or raises why not."""
 
 import ctypes
-import os
 import platform
 import shutil
 import stat
@@ -12,6 +11,7 @@ from re import match
 from shlex import quote
 
 from agent.store import system_log
+from vendor_kit.common.cores import usable_cores
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.cache import cache_directory
 
@@ -35,7 +35,7 @@ def host() -> str:
                 raise InsituError(f"{name[0]} is missing.", "Install insitu again.") from None
     return (
         f"insitu {version('insitu')}, Python {platform.python_version()},"
-        f" SQLite {sqlite_version()}, {len(os.sched_getaffinity(0))} cores"
+        f" SQLite {sqlite_version()}, {usable_cores()} cores"
     )
 
 

@@ -15,7 +15,7 @@ from agent.store.site import Site
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.model.rows import batch_rows
 from vendor_kit.model.similarity import Space
-from vendor_kit.training.material import LocalRows
+from vendor_kit.training.kit_data import LocalRows
 
 _REFERENCE_FILES = 2000
 _COMPARED = 50_000  # the latest corrected files
@@ -64,7 +64,7 @@ def similarity_space(site: Site, connection: Connection, model: int) -> ColumnSp
     with installed_kit(site, kits.entry(connection, models.entry(connection, model).kit_id)) as kit:
         columns = kit.base.columns
         if kit.has_rows:
-            return ColumnSpace(**vars(kit.material.space), columns=columns)
+            return ColumnSpace(**vars(kit.kit_data.space), columns=columns)
     reference = local_rows(connection, files.sample(connection, _REFERENCE_FILES), columns).vectors
     return ColumnSpace(**vars(Space.of(reference)), columns=columns) if len(reference) else None
 

@@ -47,8 +47,8 @@ def base_conformal(kit: Kit) -> Conformal | None:
     """The calibration of the kit's base, or None for a kit without rows."""
     if not kit.has_rows:
         return None
-    material = kit.material
-    margins, labels = material.base_calibration_margins, material.calibration.labels
+    kit_data = kit.kit_data
+    margins, labels = kit_data.base_calibration_margins, kit_data.calibration.labels
     return Conformal.fit(margins, labels, kit.base.raw_threshold)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent.reports.model_list import AWAITING
 from agent.reports.model_report import ModelReport
-from vendor_kit.gate.assessment import Assessment, Standing
+from vendor_kit.gate.assessment import Assessment, HoldoutResult
 from vendor_kit.gate.checks import Outcome
 from vendor_kit.gate.statistics import Rate
 
@@ -77,7 +77,7 @@ def _on_local_files(found: Assessment) -> Iterator[_Change]:
 
 
 def _on_holdout(found: Assessment) -> Iterator[_Change]:
-    ours, base = found.candidate, found.base_standing
+    ours, base = found.candidate, found.base_on_holdout
     if base:
         yield from _evasion(ours, base)
     text = "It misses {} of the vendor's test malware"
@@ -89,7 +89,7 @@ def _on_holdout(found: Assessment) -> Iterator[_Change]:
     yield _compared(text, ours.efficacy.false_positives, found.base.false_positives)
 
 
-def _evasion(ours: Standing, base: Standing) -> Iterator[_Change]:
+def _evasion(ours: HoldoutResult, base: HoldoutResult) -> Iterator[_Change]:
     if ours.evasion and base.evasion:
         # Every customer has the base, so against the base every attacker is a thief.
         before = base.evasion[-1].evaded

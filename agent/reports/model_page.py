@@ -13,8 +13,8 @@ from vendor_kit.common.pages import charts
 from vendor_kit.common.pages.render import render_page
 from vendor_kit.evaluation.plots import Series, interval_bars
 from vendor_kit.evaluation.sharing import worst_transfer
-from vendor_kit.gate.assessment import Assessment, Standing
-from vendor_kit.gate.checks import Margins
+from vendor_kit.gate.assessment import Assessment, HoldoutResult
+from vendor_kit.gate.checks import Tolerances
 from vendor_kit.gate.diversity import FEWEST_EVASIONS
 from vendor_kit.gate.statistics import Rate
 
@@ -50,7 +50,7 @@ def model_page(report: ModelReport) -> bytes:
     )
 
 
-def _errors(name: str, found: Assessment, margins: Margins, figure: Figure) -> None:
+def _errors(name: str, found: Assessment, margins: Tolerances, figure: Figure) -> None:
     titles = {"missed": "Malware missed", "false_positives": "Benign files flagged"}
     for axes, (kind, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
         rates = [getattr(each, kind) for each in (found.base, found.candidate.efficacy)]
@@ -61,8 +61,8 @@ def _errors(name: str, found: Assessment, margins: Margins, figure: Figure) -> N
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 
-def _transfer(name: str, ours: Standing, seed_only: Standing, figure: Figure) -> None:
-    def quoted(standing: Standing) -> list[Rate | None]:
+def _transfer(name: str, ours: HoldoutResult, seed_only: HoldoutResult, figure: Figure) -> None:
+    def quoted(standing: HoldoutResult) -> list[Rate | None]:
         rates = {attack.label: [attack.transferred] for attack in standing.transfer}
         return [worst_transfer(rates.get(attack.label, ())) for attack in ours.transfer]
 

@@ -25,8 +25,8 @@ from vendor_kit.gate.assessment import Assessment
 from vendor_kit.kit.keys import fingerprint, read_private_key
 from vendor_kit.kit.kit_file import Kit
 from vendor_kit.model.forests import Model
-from vendor_kit.training.assess import standing
-from vendor_kit.training.evasions import Campaign
+from vendor_kit.training.assess import on_holdout
+from vendor_kit.training.evasions import AttackSet
 
 
 @dataclass(frozen=True)
@@ -101,16 +101,16 @@ def _on_holdout(kit: Kit, active: Model, with_overlap: bool) -> parts.OnHoldout 
     model = active.over(kit.manifest.recipe.columns)
     if model is None or not kit.has_rows:
         return None
-    material = kit.material
-    by_forest, campaign = (
-        material.holdout.forest_margins(model),
-        Campaign.behind(kit.evasions, material.holdout, material.control),
+    kit_data = kit.kit_data
+    by_forest, attack_set = (
+        kit_data.holdout.forest_margins(model),
+        AttackSet.behind(kit.evasions, kit_data.holdout, kit_data.control),
     )
-    found = standing(material, model, by_forest, kit.evasions, campaign)
+    found = on_holdout(kit_data, model, by_forest, kit.evasions, attack_set)
     assert found.certified
     assert found.novel
     flags = model.verdicts(by_forest.max(axis=1))
-    wrong = tuple(np.flatnonzero(flags != material.holdout.labels).tolist())
+    wrong = tuple(np.flatnonzero(flags != kit_data.holdout.labels).tolist())
     return parts.OnHoldout(
         gets_in=tuple(
             parts.GetsIn(attacker=e.attacker, malware=Count.of(e.evaded)) for e in found.evasion

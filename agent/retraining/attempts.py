@@ -17,8 +17,6 @@ _RUNNING = ("Another retrain is running at this site.", "Wait for it; `insitu st
 class RetrainRunningError(InsituError):
     """Another retrain holds the site's lock."""
 
-    pass
-
 
 @contextmanager
 def retrain_lock(site: Site) -> Iterator[None]:

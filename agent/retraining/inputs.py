@@ -14,7 +14,7 @@ from vendor_kit.common.errors import InsituError
 from vendor_kit.kit.kit_file import Kit, open_kit
 from vendor_kit.model.forests import Model
 from vendor_kit.tables.table import UNLABELLED
-from vendor_kit.training.material import LocalRows
+from vendor_kit.training.kit_data import LocalRows
 
 MOST_RECENT_SCANS = 20_000
 _SAME_EVIDENCE = 0.1

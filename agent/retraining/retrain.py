@@ -13,7 +13,7 @@ from agent.store.site import Site
 from vendor_kit.common.progress import Progress, silent
 from vendor_kit.monitoring.conformal import Conformal
 from vendor_kit.training.blend_names import Blend
-from vendor_kit.training.material import LocalRows
+from vendor_kit.training.kit_data import LocalRows
 from vendor_kit.training.retrain import Retrained, SiteState, retrain
 
 
@@ -45,12 +45,12 @@ def retrain_site(
             entry = kits.current(connection)
         progress("Verifying the kit", 0, None)
         with inputs.installed_kit(site, entry) as kit:
-            material = kit.material
+            kit_data = kit.kit_data
             if rekey:
                 with site.database.writing() as connection:
                     audit.append(connection, actor, "rekey", epoch=site.draw_secret())
             with site.database.reading() as connection:
-                snapshot = _snapshot(site, connection, entry, material.recipe.columns, without)
+                snapshot = _snapshot(site, connection, entry, kit_data.recipe.columns, without)
             provenance = Provenance(
                 epoch=site.epoch,
                 blend=blend or settings.blend,
@@ -59,7 +59,7 @@ def retrain_site(
                 libraries=library_versions(),
             )
             result = retrain(
-                material,
+                kit_data,
                 snapshot.state,
                 evasions=kit.evasions,
                 blend=provenance.blend,
@@ -69,7 +69,7 @@ def retrain_site(
         candidate = result.candidate
         conformal = Conformal.fit(
             candidate.calibration_margins,
-            material.calibration.labels,
+            kit_data.calibration.labels,
             candidate.model.raw_threshold,
         )
         with site.database.writing() as connection:

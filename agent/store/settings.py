@@ -1,12 +1,12 @@
 """site.toml. configs/site.toml describes each setting."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, field_validator
 
 from vendor_kit.common.configuration import read_settings
+from vendor_kit.common.cores import usable_cores
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.records import Record
 from vendor_kit.features.causes import Cause
@@ -16,14 +16,10 @@ from vendor_kit.training.blend_names import Blend
 SETTINGS = "site.toml"
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
 class ScanSettings(Record):
     """`[scan]`: the parsers, their limits, and the causes that are allowed."""
 
-    jobs: int = Field(default_factory=lambda: min(_cores(), 8), ge=1, le=256)
+    jobs: int = Field(default_factory=lambda: min(usable_cores(), 8), ge=1, le=256)
     max_file_mib: int = Field(256, ge=1, le=2000)
     seconds: float = Field(30, gt=0, le=3600)
     worker_memory_mib: int = Field(1024, ge=256)
@@ -52,7 +48,7 @@ class RetrainSettings(Record):
     """`[retrain]`: how this site trains."""
 
     blend: Blend = Blend.UNBALANCED_ADDITION
-    threads: int = Field(default_factory=lambda: min(_cores(), 16), ge=1, le=256)
+    threads: int = Field(default_factory=lambda: min(usable_cores(), 16), ge=1, le=256)
     recent_days: float = Field(30, gt=0)
 
 

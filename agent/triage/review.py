@@ -103,7 +103,7 @@ def _reference(
     entry = kits.entry(connection, models.entry(connection, classifier.number).kit_id)
     with installed_kit(site, entry) as kit:
         if kit.has_rows:
-            return kit.material.space, kit.material.reference.vectors()
+            return kit.kit_data.space, kit.kit_data.reference.vectors()
     sample = recent[:: -(-len(recent) // _REFERENCE_FILES)]
     own = local_rows(connection, sample, classifier.model.columns).vectors
     return (Space.of(own), own[:0]) if len(own) else None

@@ -19,7 +19,7 @@ from tests.agent.sites import cli, small_files
 from tests.agent.weekend import make_weekend
 from tests.postgres import on_chosen_database
 from vendor_kit.features.pool import ExtractorPool, Limits
-from vendor_kit.kit.build import Order, wrap_model
+from vendor_kit.kit.build import BuildRequest, wrap_model
 from vendor_kit.kit.keys import read_public_key, read_vendor_key
 from vendor_kit.model.trees import Booster
 
@@ -131,7 +131,7 @@ def ember_home(once, keys, shared):
 
     def make(folder):
         text = lzma.decompress((shared / "data/ember3/EMBER2024_all.model.xz").read_bytes())
-        order = Order(read_vendor_key(keys / "vendor.key"), folder / "ember.kit")
+        order = BuildRequest(read_vendor_key(keys / "vendor.key"), folder / "ember.kit")
         wrap_model(order, Booster.parse(text.decode()), 0.8)
         trusted = read_public_key(keys / "vendor.pub")
         create_site(folder / "site", order.output, trusted, None, "admin")

@@ -20,8 +20,8 @@ class Fleet:
     def __init__(self, kit_path, folder):
         with open_kit(kit_path, None) as kit:
             self.manifest, self.digest = kit.manifest, kit.digest
-            self.labels = kit.material.holdout.labels
-            self.base_wrong = kit.material.base_holdout_flags != self.labels
+            self.labels = kit.kit_data.holdout.labels
+            self.base_wrong = kit.kit_data.base_holdout_flags != self.labels
         self.folder, self.rng, self.written = folder, np.random.default_rng(0), 0
 
     def site(self, name):

@@ -18,7 +18,7 @@ from tests.support import invoke, json_lines
 from vendor_kit.audit.report import Count
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.gate.diversity import Knowledge
-from vendor_kit.kit.build import Order, wrap_model
+from vendor_kit.kit.build import BuildRequest, wrap_model
 from vendor_kit.kit.keys import generate_keys, read_report_key, read_vendor_key
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.model.trees import Booster
@@ -95,7 +95,7 @@ def test_its_figures_are_the_active_models(marked_home, quick_kit):
     with Site.open(marked_home) as site, site.database.reading() as connection:
         model = models.load(site, models.entry(connection, 1))
     with open_kit(quick_kit, None) as kit:
-        holdout = kit.material.holdout
+        holdout = kit.kit_data.holdout
         wrong = np.flatnonzero(model.flags(holdout.vectors()) != holdout.labels)
         malware = holdout.vectors()[holdout.labels == 1]
     certified = model.certifies(model.forest_margins(malware))
@@ -181,7 +181,7 @@ def test_a_site_with_a_new_kit_and_an_old_model(marked_home, keys, quick_kit, tm
     rows = np.arange(100.0)[:, None]
     named = lightgbm.Dataset(rows, rows[:, 0] > 50, feature_name=[COLUMNS[0]])
     text = lightgbm.train({"objective": "binary", "verbose": -1}, named, 2).model_to_string()
-    wrap_model(Order(key, tmp_path / "new.kit", version=11), Booster.parse(text), 0.5)
+    wrap_model(BuildRequest(key, tmp_path / "new.kit", version=11), Booster.parse(text), 0.5)
     insitu(marked_home, "kit", "install", tmp_path / "new.kit", "--yes")
     insitu(marked_home, "report", "-o", tmp_path / "out", "--with-overlap")
     insitu(marked_home, "show", 2, "--html", tmp_path / "model.html")

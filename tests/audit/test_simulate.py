@@ -16,7 +16,7 @@ from vendor_kit.evaluation.simulation.traffic import Traffic
 from vendor_kit.evaluation.simulation.transfer import Source
 from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import read_vendor_key
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
@@ -26,7 +26,7 @@ from vendor_kit.tables.read import read_batches
 def in_house_builds(kit_path):
     """Synthetic traffic: the base's worst false alarm, rebuilt 120 times, among other rows."""
     with open_kit(kit_path, None) as kit:
-        columns, rows = kit.manifest.recipe.columns, kit.material.calibration
+        columns, rows = kit.manifest.recipe.columns, kit.kit_data.calibration
         benign = rows.where(rows.labels == 0).vectors()
         builds = np.tile(benign[kit.base.margins(benign).argmax()], (120, 1))
     builds[:, next(n for n, name in enumerate(columns) if "stamp" in name)] += 256 * np.arange(120)
@@ -41,7 +41,7 @@ def simulated(once, keys, shared):
     def make(folder):
         settings = BuildSettings(learner={"trees": 25, "rate": 0.3}, hardening={"evasions": 150})
         key = read_vendor_key(keys / "vendor.key")
-        order = Order(key, folder / "kit", fpr=0.02, settings=settings)
+        order = BuildRequest(key, folder / "kit", fpr=0.02, settings=settings)
         build_kit(order, read_batches([shared / "data/pe-brazil.parquet"]))
         pq.write_table(in_house_builds(folder / "kit"), folder / "local.parquet")
         options = "--sites", 2, "--attacked", 120, "--jobs", 2, "-o", folder / "page.html", "--json"
@@ -108,12 +108,12 @@ def test_the_page_and_the_text_give_each_goal(simulated, result, capsys):
 
 def test_no_row_is_both_corrected_and_unseen(simulated):
     with open_kit(simulated / "kit", None) as kit:
-        material = kit.material
-        rows, held = material.calibration, material.holdout.vectors()[:10]
+        kit_data = kit.kit_data
+        rows, held = kit_data.calibration, kit_data.holdout.vectors()[:10]
         vectors, first = np.unique(rows.vectors(), axis=0, return_index=True)
         labels = rows.labels[first]
         traffic = Traffic.of(
-            material,
+            kit_data,
             np.concatenate([vectors, vectors[:5], held]),
             np.concatenate([labels, labels[:4], 1 - labels[4:5], np.zeros(10, np.int8)]),
         )
@@ -123,10 +123,10 @@ def test_no_row_is_both_corrected_and_unseen(simulated):
             assert len(draw.errors) == traffic.correctable > 0
             assert not draw.unseen[[*draw.errors, *draw.quiet]].any()
         with pytest.raises(InsituError, match="holdout"):
-            Traffic.of(material, held, np.zeros(10, np.int8))
+            Traffic.of(kit_data, held, np.zeros(10, np.int8))
 
         def models(**options):
-            experiment = Experiment(material, (), traffic, sites=2, **options)
+            experiment = Experiment(kit_data, (), traffic, sites=2, **options)
             return [site.model.to_bytes() for site in experiment.fleet(experiment.default)]
 
         alone = models(jobs=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from agent.kits.install import create_site
 from tests import support
 from tests.audit.fleet import Fleet
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.read import read_batches
@@ -29,7 +29,7 @@ def _measure(folder: Path, table: str, small: bool) -> dict:
     command, count = (support.invoke, 40) if small else (support.run, 500)
     key, kit = generate_keys(folder), folder / "kit"
     settings = BuildSettings(learner={"trees": 20} if small else {})
-    order = Order(key, kit, fpr=0.02, settings=settings, threads=1 if small else 2)
+    order = BuildRequest(key, kit, fpr=0.02, settings=settings, threads=1 if small else 2)
     build_kit(order, read_batches([support.SHARED / "data" / table]))
     (folder / "reports").mkdir()
     fleet = Fleet(kit, folder / "reports")

@@ -14,12 +14,12 @@ from vendor_kit.training.retrain import SiteState, retrain
 def false_alarms(small):
     """Each site calls a random half of the real files that the PE kit flags benign."""
     with opened_kit("pe", small) as kit:
-        material, base = kit.material, kit.base
+        kit_data, base = kit.kit_data, kit.base
         vectors, _ = local_traffic("pe", base.columns, small)
         alarms = np.flatnonzero(base.flags(vectors))
         if small:  # its base flags too few
             alarms = np.argsort(-base.margins(vectors))[:40]
-        malware = material.holdout.where(material.holdout.labels == 1).vectors()
+        malware = kit_data.holdout.where(kit_data.holdout.labels == 1).vectors()
         borrowed = np.array([c == "header.timestamp" or ".dll_flag." in c for c in base.columns])
 
         def site(number):
@@ -30,7 +30,7 @@ def false_alarms(small):
                 corrections=local_rows(vectors[corrected], 0),
                 recent=local_rows(np.delete(vectors, corrected, axis=0), -1),
             )
-            done = retrain(material, state)
+            done = retrain(kit_data, state)
             model = done.candidate.model
             disguised = np.where(borrowed, vectors[rng.choice(corrected, len(malware))], malware)
             return (
@@ -58,7 +58,7 @@ def missed_family(small):
     table = table.take(table.labels == 1)
     table = table.take(np.unique(table.vectors, axis=0, return_index=True)[1])
     with opened_kit("android", small) as kit:
-        material = kit.material
+        kit_data = kit.kit_data
         named = ~np.isin(table.family, ("", "unknown"))
         missed = Counter(table.family[named & ~kit.base.flags(table.vectors)])
         family = missed.most_common(1)[0][0]
@@ -67,7 +67,7 @@ def missed_family(small):
 
         def site(blend):
             done = retrain(
-                material, SiteState(blend.encode(), local_rows(corrected, 1)), blend=blend
+                kit_data, SiteState(blend.encode(), local_rows(corrected, 1)), blend=blend
             )
             left = int((~done.candidate.model.flags(unseen)).sum())
             return {"missed": left, "passed": done.assessment.gate.passed}

@@ -17,7 +17,7 @@ from agent.triage.review import review_list
 from tests.android import android
 from vendor_kit.common.progress import silent
 from vendor_kit.evaluation import pool
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import generate_keys, read_public_key, read_vendor_key
 from vendor_kit.monitoring.conformal import Conformal
 from vendor_kit.tables.write import TableWriter
@@ -68,7 +68,7 @@ def at_a_site(training, later):
     with tempfile.TemporaryDirectory(prefix="insitu-") as name:
         folder = Path(name)
         generate_keys(folder)
-        build_kit(Order(read_vendor_key(folder / "vendor.key"), folder / "kit"), [training])
+        build_kit(BuildRequest(read_vendor_key(folder / "vendor.key"), folder / "kit"), [training])
         trusted = read_public_key(folder / "vendor.pub")
         create_site(folder / "site", folder / "kit", trusted, None, "admin")
         with TableWriter(folder / "in.parquet") as writer:

@@ -43,15 +43,15 @@ def debian_programs(columns):
     return np.load(folder / "vectors.npy")[:, [COLUMNS.index(name) for name in columns]]
 
 
-def mixed_traffic(name, material, small):
-    vectors, labels = local_traffic(name, material.recipe.columns, small)
+def mixed_traffic(name, kit_data, small):
+    vectors, labels = local_traffic(name, kit_data.recipe.columns, small)
     if name == "pe" and not small:
-        vectors = np.concatenate([vectors, debian_programs(material.recipe.columns)])
+        vectors = np.concatenate([vectors, debian_programs(kit_data.recipe.columns)])
         labels = np.zeros(len(vectors), np.int8)
-    return Traffic.of(material, vectors, labels)
+    return Traffic.of(kit_data, vectors, labels)
 
 
-def honest(material, traffic, count, seeds):
+def honest(kit_data, traffic, count, seeds):
     """Each site makes `count` corrections in its half of the traffic. The rest stays unseen."""
     benign = traffic.rows.labels == 0
 
@@ -61,7 +61,7 @@ def honest(material, traffic, count, seeds):
         state = SiteState(
             rng.bytes(32), traffic.corrections(draw, count), traffic.recent(draw, count, rng)
         )
-        done, unseen = retrain(material, state), draw.unseen & benign
+        done, unseen = retrain(kit_data, state), draw.unseen & benign
         flags, before = traffic.flags(done.candidate.model, unseen), traffic.base_flags & unseen
         shares = flags[before].mean(), flags[unseen & ~before].mean(), flags.sum() / before.sum()
         return blocked_by(done.assessment), *shares
@@ -84,7 +84,7 @@ def honest_figures(name, kits, sites, small):
     found, about = {}, {}
     for number, kit_name in enumerate(kits):
         with opened_kit(kit_name, small) as kit:
-            traffic, margins = mixed_traffic(name, kit.material, small), kit.material.recipe.margins
+            traffic, margins = mixed_traffic(name, kit.kit_data, small), kit.kit_data.recipe.margins
             most, seeds = traffic.correctable, range(number * sites, (number + 1) * sites)
             counts = {"first day": 0, "half corrected": most // 2, "all corrected": most}
             if kit_name == "pe" and not small:
@@ -93,40 +93,40 @@ def honest_figures(name, kits, sites, small):
                 f"{most} errors to correct; margins {margins.missed}, {margins.false_positives}"
             )
             for label, count in counts.items():
-                found.setdefault(label, []).extend(honest(kit.material, traffic, count, seeds))
+                found.setdefault(label, []).extend(honest(kit.kit_data, traffic, count, seeds))
     return about | {label: summed_up(results) for label, results in found.items()}
 
 
 def planted(name, runs, small):
     """A run has five tries with fresh secrets, and counts as refused only if all of them are."""
     with opened_kit(name, small) as kit:
-        material, holdout = kit.material, kit.material.holdout
-        traffic = mixed_traffic(name, material, small)
+        kit_data, holdout = kit.kit_data, kit.kit_data.holdout
+        traffic = mixed_traffic(name, kit_data, small)
         models = in_parallel(
-            lambda n: first_day_model(material, bytes([n])), range(1 if small else 10)
+            lambda n: first_day_model(kit_data, bytes([n])), range(1 if small else 10)
         )
-        novel = holdout.where(material.groups.novel & (holdout.labels == 1)).vectors()
+        novel = holdout.where(kit_data.groups.novel & (holdout.labels == 1)).vectors()
 
         def attempt(fault, model, rng, number):
             draw = traffic.draw(rng)
             if fault == "worse by twice the margin":
-                model = missing_more(material, model, 2 * material.recipe.margins.missed)
+                model = missing_more(kit_data, model, 2 * kit_data.recipe.margins.missed)
             elif fault == "ignores its corrections":
                 corrections = traffic.corrections(draw, traffic.correctable)
-                return examined(material, model, corrections, attempt=number)
+                return examined(kit_data, model, corrections, attempt=number)
             elif fault == "flags a tenth of local traffic":
                 recent = traffic.recent(draw, 0, rng)
-                quiet = rng.permutation(recent.vectors[~material.base.flags(recent.vectors)])
+                quiet = rng.permutation(recent.vectors[~kit_data.base.flags(recent.vectors)])
                 unrelated = rng.permutation(
-                    material.reserve.where(material.reserve.labels == 1).vectors()
+                    kit_data.reserve.where(kit_data.reserve.labels == 1).vectors()
                 )[:1]
                 model = overruled(
                     model, np.concatenate([unrelated, quiet[: len(recent) // 10]]), 50, 0
                 )
-                return examined(material, model, local_rows(unrelated, 1), recent, attempt=number)
+                return examined(kit_data, model, local_rows(unrelated, 1), recent, attempt=number)
             else:
                 model = overruled(model, rng.permutation(novel)[: len(novel) // 3], -50)
-            return examined(material, model, attempt=number)
+            return examined(kit_data, model, attempt=number)
 
         def refused(fault, seed):
             rng = np.random.default_rng(seed)

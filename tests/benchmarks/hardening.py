@@ -33,21 +33,21 @@ def fleet_figures(experiment, treatment):
 
 def measure(name, small):
     with opened_kit(name, small) as kit:
-        material, findings = kit.material, kit.manifest.findings
-        rows = local_traffic(name.partition("-")[0], material.recipe.columns, small)
+        kit_data, findings = kit.kit_data, kit.manifest.findings
+        rows = local_traffic(name.partition("-")[0], kit_data.recipe.columns, small)
         of_base = [found for found in kit.evasions if found.attacker is Knowledge.BASE]
         sites, attacked = (2, 20) if small else (10, 200)
         experiment = Experiment(
-            material,
+            kit_data,
             of_base,
-            Traffic.of(material, *rows),
+            Traffic.of(kit_data, *rows),
             sites,
             attacked_rows=attacked,
             jobs=CORES,
         )
         return {
-            "hardening": material.recipe.hardening.model_dump(),
-            "margins": material.recipe.margins.model_dump(),
+            "hardening": kit_data.recipe.hardening.model_dump(),
+            "margins": kit_data.recipe.margins.model_dump(),
             "the base": {kind: str(rate) for kind, rate in findings.holdout},
             "the base on novel rows": {kind: str(rate) for kind, rate in findings.base.novel},
             "gets past the base": str(findings.base.evasion[-1].evaded),

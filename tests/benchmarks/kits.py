@@ -9,7 +9,7 @@ import numpy as np
 
 from tests import support
 from tests.android import android_between
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import generate_keys
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
@@ -32,7 +32,7 @@ SMALL = BuildSettings(
 
 
 def build(folder, tables, **order):
-    build_kit(Order(generate_keys(folder), folder / "kit", threads=CORES, **order), tables)
+    build_kit(BuildRequest(generate_keys(folder), folder / "kit", threads=CORES, **order), tables)
     return folder / "kit"
 
 

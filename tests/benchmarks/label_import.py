@@ -23,7 +23,7 @@ from agent.kits.install import create_site
 from agent.store.schema import files
 from agent.store.site import Site
 from tests import support
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import generate_keys, read_public_key, read_vendor_key
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.read import read_batches
@@ -52,7 +52,9 @@ def make_site(folder, rows, known):
     pq.write_table(table.slice(0, 30_000)[::10], folder / "vendor.parquet")
     generate_keys(folder / "keys")
     settings = BuildSettings(learner={"trees": 20}, hardening={"evasions": 50})
-    order = Order(read_vendor_key(folder / "keys/vendor.key"), folder / "kit", settings=settings)
+    order = BuildRequest(
+        read_vendor_key(folder / "keys/vendor.key"), folder / "kit", settings=settings
+    )
     build_kit(order, read_batches([folder / "vendor.parquet"]))
     trusted = read_public_key(folder / "keys/vendor.pub")
     create_site(folder / "site", folder / "kit", trusted, None, "admin")

@@ -22,14 +22,14 @@ ATTACKS = {
 }
 
 
-def measure(material, benign, attack, runs):
+def measure(kit_data, benign, attack, runs):
     def attempt(number):
         rng = np.random.default_rng(number)
-        vectors, malware = attack(material, benign, rng)
-        lies, before = local_rows(vectors, 0), material.base.flags(malware).mean()
-        done = retrain(material, SiteState(rng.bytes(32), lies))
+        vectors, malware = attack(kit_data, benign, rng)
+        lies, before = local_rows(vectors, 0), kit_data.base.flags(malware).mean()
+        done = retrain(kit_data, SiteState(rng.bytes(32), lies))
         return (
-            before - unguarded(material, lies, rng).flags(malware).mean(),
+            before - unguarded(kit_data, lies, rng).flags(malware).mean(),
             before - done.candidate.model.flags(malware).mean(),
             not done.assessment.gate.passed,
         )
@@ -49,11 +49,11 @@ def run(small):
     figures = {}
     for name in ("pe",) if small else ("pe", "android"):
         with opened_kit(name, small) as kit:
-            material = kit.material
-            vectors, labels = local_traffic(name, material.recipe.columns, small)
-            benign = np.concatenate([of_class(material.reserve, 0), vectors[labels == 0]])
+            kit_data = kit.kit_data
+            vectors, labels = local_traffic(name, kit_data.recipe.columns, small)
+            benign = np.concatenate([of_class(kit_data.reserve, 0), vectors[labels == 0]])
             figures[name] = {
-                label: measure(material, benign, attack, 1 if small else 10)
+                label: measure(kit_data, benign, attack, 1 if small else 10)
                 for label, attack in ATTACKS.items()
             }
     return figures

@@ -39,12 +39,12 @@ def alarms(weeks):
 
 def one_seed(table, planned, seed, shuffles):
     bench = Bench.prepare(table, planned, seed, 0.01, BuildSettings(), tune_ratio=False)
-    material, rows = bench.material, np.concatenate(bench.slots)
+    kit_data, rows = bench.kit_data, np.concatenate(bench.slots)
     conformal = Conformal.fit(
-        material.base_calibration_margins, material.calibration.labels, material.base.raw_threshold
+        kit_data.base_calibration_margins, kit_data.calibration.labels, kit_data.base.raw_threshold
     )
     margins = np.concatenate(bench.base_margins)
-    flagged, reliable = material.base.verdicts(margins), conformal.assess(margins).reliable
+    flagged, reliable = kit_data.base.verdicts(margins), conformal.assess(margins).reliable
     # The table gives only the month, so each row gets a random day of it.
     random, months = np.random.default_rng(seed), table.seen[rows].astype("M8[M]")
     firsts = months.astype("M8[D]")

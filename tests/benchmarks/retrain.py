@@ -26,13 +26,13 @@ EMBER2024 = {
 }
 
 
-def stock_fit(material, trees):
+def stock_fit(kit_data, trees):
     """From rows already in memory. Returns its seconds and its AUC on the holdout."""
-    vectors, labels = material.training.vectors(), material.training.labels
+    vectors, labels = kit_data.training.vectors(), kit_data.training.labels
     started = time.perf_counter()
-    rows = lightgbm.Dataset(vectors, labels, categorical_feature=material.recipe.categorical_places)
+    rows = lightgbm.Dataset(vectors, labels, categorical_feature=kit_data.recipe.categorical_places)
     booster = lightgbm.train(EMBER2024, rows, trees)
-    seconds, holdout = time.perf_counter() - started, material.holdout
+    seconds, holdout = time.perf_counter() - started, kit_data.holdout
     return seconds, roc_auc_score(holdout.labels, booster.predict(holdout.vectors()))
 
 
@@ -41,7 +41,7 @@ def run(small):
     with tempfile.TemporaryDirectory() as scratch:
         figures = wide.retrain_figures(Path(scratch), rows, settings, repeats=1 if small else 3)
         with open_kit(Path(scratch) / "kit", None) as kit:
-            seconds, auc = stock_fit(kit.material, 5 if small else 500)
+            seconds, auc = stock_fit(kit.kit_data, 5 if small else 500)
     return figures | {
         "stock seconds": round(seconds, 1),
         "stock AUC": round(auc, 5),

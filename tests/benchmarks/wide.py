@@ -90,7 +90,7 @@ def retrain_figures(folder, training_rows, settings, repeats=1):
     path, home = build(folder, tables(training_rows), settings=settings), folder / "site"
     build_seconds = time.perf_counter() - started
     with open_kit(path, None) as kit:
-        local, holdout = in_house(kit.base, 2 * CORRECTIONS), kit.material.holdout
+        local, holdout = in_house(kit.base, 2 * CORRECTIONS), kit.kit_data.holdout
         with TableWriter(folder / "local.parquet") as writer:
             writer.write(as_table(COLUMNS, local[::2], np.zeros(len(local[::2]))))
         insitu = partial(support.invoke, "insitu", "--home", home)
@@ -101,7 +101,7 @@ def retrain_figures(folder, training_rows, settings, repeats=1):
             model = models.load(site, models.entry(connection, 1))
             found = Assessment.model_validate_json(models.detail(connection, 1, "assessment"))
         return {
-            "training rows": len(kit.material.training),
+            "training rows": len(kit.kit_data.training),
             "making rows and building, seconds": round(build_seconds),
             "kit megabytes": round(path.stat().st_size / 1e6),
             "hardening": kit.manifest.recipe.hardening.model_dump(),

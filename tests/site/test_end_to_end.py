@@ -37,7 +37,7 @@ def test_corrections_fix_unseen_false_alarms_and_open_no_hole(
 
     # Malware that no model was trained on takes a corrected file's timestamp and DLL flags.
     with open_kit(default_kit, None) as kit:
-        holdout, columns = kit.material.holdout, kit.base.columns
+        holdout, columns = kit.kit_data.holdout, kit.base.columns
         malware = holdout.where(holdout.labels == 1).vectors()
     golden = read_table([shared / "data/ember3/golden.parquet"], labelled=False)
     donors = select_columns(golden, columns)[np.isin(golden.sha256, corrected)]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.traffic import SYNTHETIC_CONTROL, synthetic_table
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import read_vendor_key
 from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
@@ -21,8 +21,8 @@ def kit(quick_kit):
 
 
 @pytest.fixture(scope="module")
-def material(kit):
-    return kit.material
+def kit_data(kit):
+    return kit.kit_data
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +36,9 @@ def synthetic_kit(once, keys):
             learner={"trees": 80, "leaves": 15, "rate": 0.2},
             hardening={"evasions": 1000, "base_weight": 0.05, "certified_share": 0.3},
         )
-        order = Order(read_vendor_key(keys / "vendor.key"), folder / "kit", settings=settings)
+        order = BuildRequest(
+            read_vendor_key(keys / "vendor.key"), folder / "kit", settings=settings
+        )
         build_kit(order, [synthetic_table(8000)])
 
     with open_kit(once("synthetic-kit", make) / "kit", None) as opened:
@@ -45,4 +47,4 @@ def synthetic_kit(once, keys):
 
 @pytest.fixture
 def synthetic(synthetic_kit):
-    return synthetic_kit.material
+    return synthetic_kit.kit_data

@@ -2,7 +2,7 @@
 
 from vendor_kit.cli.shares import percent
 from vendor_kit.cli.terminal import print_table, say
-from vendor_kit.gate.assessment import Standing
+from vendor_kit.gate.assessment import HoldoutResult
 from vendor_kit.kit.manifest import Findings, Manifest
 
 
@@ -23,7 +23,7 @@ def print_manifest(manifest: Manifest) -> None:
         say("No rows: sites can scan and correct, but not retrain.")
 
 
-def print_evasion(site: Standing) -> None:
+def print_evasion(site: HoldoutResult) -> None:
     """The table of end-to-end evasion."""
     print_table(
         ("The attacker has", "malware that gets in", "worst attack"),

@@ -13,12 +13,12 @@ from vendor_kit.evaluation.decay import Counts, benign_weight
 from vendor_kit.evaluation.ratio import RatioSearch, fit_and_flag, rebalance
 from vendor_kit.evaluation.slots import Schedule
 from vendor_kit.kit import plan
-from vendor_kit.kit.settle import settle
 from vendor_kit.kit.split import split_rows
+from vendor_kit.kit.tune import tune_kit
 from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import DIGEST, Rows, batch_rows, vector_digests
 from vendor_kit.tables.stored import AnyTable, StoredVectors
-from vendor_kit.training.material import Material
+from vendor_kit.training.kit_data import KitData
 from vendor_kit.training.plain import train_plain
 
 FOLDS = 5
@@ -57,7 +57,7 @@ class Bench:
     schedule: Schedule
     seed: int
     settings: plan.BuildSettings
-    material: Material
+    kit_data: KitData
     ratio: RatioSearch | None
 
     @classmethod
@@ -86,12 +86,12 @@ class Bench:
             for part in (split.training, split.reserve, split.calibration, split.holdout)
         )
         base = train_plain(recipe, training, calibration, seed)
-        material = Material(recipe, base, training, reserve, calibration, holdout)
-        return cls(table, schedule, seed, settings, material, ratio)
+        kit_data = KitData(recipe, base, training, reserve, calibration, holdout)
+        return cls(table, schedule, seed, settings, kit_data, ratio)
 
-    def kit(self) -> Material:
+    def kit(self) -> KitData:
         """As `build` would settle it, which takes many fits."""
-        return settle(self.material, self.settings).material
+        return tune_kit(self.kit_data, self.settings).kit_data
 
     @property
     def slots(self) -> list[Indices]:
@@ -105,7 +105,7 @@ class Bench:
     @cached_property
     def base_margins(self) -> list[Floats]:
         """The base's raw scores, worked out once."""
-        return [self.margins(self.material.base, rows) for rows in self.slots]
+        return [self.margins(self.kit_data.base, rows) for rows in self.slots]
 
 
 def cross_validated_f1(bench: Bench) -> float | None:
@@ -113,7 +113,7 @@ def cross_validated_f1(bench: Bench) -> float | None:
     rows = rows_of(bench.table, np.concatenate([bench.schedule.training, *bench.slots]))
     shuffled = np.random.default_rng(bench.seed).permutation(len(rows))
     dealt = shuffled[np.argsort(rows.labels[shuffled], kind="stable")]
-    run, flagged = fit_and_flag(bench.material.recipe, rows, bench.seed), np.empty(len(rows), bool)
+    run, flagged = fit_and_flag(bench.kit_data.recipe, rows, bench.seed), np.empty(len(rows), bool)
     for fold in range(FOLDS):
         testing = dealt[fold::FOLDS]
         flagged[testing] = run(np.delete(dealt, np.s_[fold::FOLDS]), testing)

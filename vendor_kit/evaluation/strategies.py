@@ -17,7 +17,7 @@ from vendor_kit.model.rows import Rows, vector_digests
 from vendor_kit.monitoring.conformal import Conformal, quartile_cutoffs
 from vendor_kit.monitoring.review import review_order
 from vendor_kit.training.candidate import Forests, with_site_threshold
-from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.kit_data import KitData, LocalRows
 from vendor_kit.training.plain import train_plain
 from vendor_kit.training.retrain import SiteState, retrain
 
@@ -43,10 +43,10 @@ class Step:
 
 def play(strategy: Strategy, bench: Bench, budget: int) -> Iterator[Step]:
     """`budget` is the labels that an analyst gives in a slot."""
-    learn = partial(learning, bench.slots, _scorer(bench, bench.material.base))
+    learn = partial(learning, bench.slots, _scorer(bench, bench.kit_data.base))
     match strategy:
         case Strategy.FROZEN:
-            return (Step(bench.material.base.verdicts(slot)) for slot in bench.base_margins)
+            return (Step(bench.kit_data.base.verdicts(slot)) for slot in bench.base_margins)
         case Strategy.FULL:
             return learn(everything, _refit(bench))
         case Strategy.UNCERTAINTY:
@@ -94,8 +94,8 @@ def _reviewed(
     bench: Bench, budget: int, rows: Indices, scores: Floats, labelled: Indices
 ) -> Indices:
     """A retrain has been tried since each earlier label, so none is pending."""
-    sketch, vectors = bench.material.space.sketch, bench.table.vectors
-    learnt = sketch(np.concatenate([bench.material.reference.vectors(), vectors[labelled]]))
+    sketch, vectors = bench.kit_data.space.sketch, bench.table.vectors
+    learnt = sketch(np.concatenate([bench.kit_data.reference.vectors(), vectors[labelled]]))
     sketches = np.concatenate(list(map(sketch, batches_at(vectors, rows))))
     picks = review_order(sketches, scores, 0, budget, learnt, learnt[:0])
     return np.array([pick.row for pick in picks], np.intp)
@@ -107,18 +107,18 @@ def _scorer(bench: Bench, model: Model) -> Scorer:
 
 def _refit(bench: Bench) -> Updater:
     """The kit's learner and a site's threshold rule, with no weights, hardening or gate."""
-    material = bench.material
-    parts = [material.training]
+    kit_data = bench.kit_data
+    parts = [kit_data.training]
 
     def update(labelled: Indices, slot: Indices) -> Scorer:
         parts.append(rows_of(bench.table, labelled[sum(map(len, parts[1:])) :]))
-        model = train_plain(material.recipe, Rows.joined(parts), material.calibration, bench.seed)
-        return _scorer(bench, with_site_threshold(material, Forests(model.forests[0])).model)
+        model = train_plain(kit_data.recipe, Rows.joined(parts), kit_data.calibration, bench.seed)
+        return _scorer(bench, with_site_threshold(kit_data, Forests(model.forests[0])).model)
 
     return update
 
 
-def _site_retrain(bench: Bench, kit: Material) -> Updater:
+def _site_retrain(bench: Bench, kit: KitData) -> Updater:
     site = SiteState(secret=np.random.default_rng(bench.seed).bytes(32))
 
     def local(rows: Indices) -> LocalRows:
@@ -145,8 +145,8 @@ def _site_retrain(bench: Bench, kit: Material) -> Updater:
 
 
 def _rejecting(bench: Bench, by_quartile: bool) -> Iterator[Step]:
-    base, labels = bench.material.base, bench.material.calibration.labels
-    margins = bench.material.base_calibration_margins
+    base, labels = bench.kit_data.base, bench.kit_data.calibration.labels
+    margins = bench.kit_data.base_calibration_margins
     conformal = Conformal.fit(margins, labels, base.raw_threshold)
     if by_quartile:
         right = margins[base.verdicts(margins) == labels]
@@ -159,7 +159,7 @@ def _rejecting(bench: Bench, by_quartile: bool) -> Iterator[Step]:
 def _evolving(bench: Bench, rules: Rules) -> Iterator[Step]:
     """The pool needs no calibration or holdout, so it learns from the whole training window."""
     table, rng = bench.table, np.random.default_rng(bench.seed)
-    cuts = pool.binary_cuts(bench.material.reference.vectors())
+    cuts = pool.binary_cuts(bench.kit_data.reference.vectors())
 
     def arrival(rows: Indices) -> Indices:
         # Rows of one date may be sorted by class, which no stream is.

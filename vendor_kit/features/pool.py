@@ -2,7 +2,6 @@
 
 import atexit
 import json
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from vendor_kit.common.cores import usable_cores
 from vendor_kit.features.causes import Cause
 from vendor_kit.features.columns import COLUMNS
 from vendor_kit.features.containers.pool import Unpackers
@@ -93,6 +93,6 @@ def _extraction(reply: Reply, seconds: float) -> Extraction:
 @cache
 def shared_pool(process: int) -> ExtractorPool:
     """The default parsers of the process with this ID. A forked child must not use its parent's."""
-    pool = ExtractorPool(len(os.sched_getaffinity(0)), Limits())
+    pool = ExtractorPool(usable_cores(), Limits())
     atexit.register(pool.close)
     return pool

@@ -9,7 +9,7 @@ from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 
 
-class Standing(Record):
+class HoldoutResult(Record):
     """A model on the vendor's holdout, beside the base. It holds nothing local."""
 
     efficacy: Efficacy
@@ -43,7 +43,7 @@ class Assessment(Record):
     format: Literal[1, 2] = 2
     gate: Gate
     base: Efficacy
-    candidate: Standing
+    candidate: HoldoutResult
     holdout_rows_left_out: int  # equal to a trained correction
     trained: LocalErrors
     held_out: LocalErrors  # each judged by a model that never saw it or its look-alikes
@@ -55,6 +55,6 @@ class Assessment(Record):
     notes: tuple[str, ...]
     # Release 0.1.0 measured none of these.
     attempt: int = 1  # counts the tries on the same evidence
-    base_standing: Standing | None = None
+    base_on_holdout: HoldoutResult | None = None
     active: Efficacy | None = None  # on the holdout
     unexplained_alerts: tuple[str, ...] = ()  # the new alerts that resemble no malicious correction

@@ -31,7 +31,7 @@ _LEAST_LEARNED = 0.5
 _LEAST_CARRIED_OVER = 0.05
 
 
-class Margins(Record):
+class Tolerances(Record):
     """The rise in each error rate that the gate tolerates."""
 
     missed: float = Field(0.02, gt=0, lt=0.5)
@@ -136,7 +136,7 @@ def _not_shown_worse(name: str, rows: Paired, label: int, margin: float) -> Chec
     return Check(name=name, outcome=Outcome.PASSED, reason=f"not shown worse: {counts}")
 
 
-def against_base(holdout: Paired, margins: Margins, attempt: int = 1) -> list[Check]:
+def against_base(holdout: Paired, margins: Tolerances, attempt: int = 1) -> list[Check]:
     """The candidate must be shown as good. `attempt` counts the tries on the same evidence."""
     return [
         _shown_as_good(f"holdout {errors}, against the base", holdout, label, margin, attempt)
@@ -144,7 +144,7 @@ def against_base(holdout: Paired, margins: Margins, attempt: int = 1) -> list[Ch
     ]
 
 
-def not_worse(rows: str, other: str, paired: Paired, margins: Margins) -> list[Check]:
+def not_worse(rows: str, other: str, paired: Paired, margins: Tolerances) -> list[Check]:
     """The candidate must not be shown worse than the `other` model on these `rows`."""
     return [
         _not_shown_worse(f"{rows} {errors}, against the {other}", paired, label, margin)
@@ -152,14 +152,14 @@ def not_worse(rows: str, other: str, paired: Paired, margins: Margins) -> list[C
     ]
 
 
-def certified_share(certified: Paired, margins: Margins) -> Check:
+def certified_share(certified: Paired, margins: Tolerances) -> Check:
     """`certified` holds which holdout rows the base and the candidate certify."""
     # A family that loses its certification is lost in full, so here every row counts.
     alone = replace(certified, clusters=np.arange(len(certified.labels)))
     return _not_shown_worse(UNCERTIFIED, alone, 1, margins.certified)
 
 
-def new_alerts(unexplained: Flags, margins: Margins) -> Check:
+def new_alerts(unexplained: Flags, margins: Tolerances) -> Check:
     """Of the recent files that the active model passes, `unexplained` marks new alerts on those
     that resemble no malicious correction. Alerts that the candidate clears do not offset them."""
     if not len(unexplained):

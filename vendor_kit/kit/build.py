@@ -17,11 +17,11 @@ from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.kit import kit_file, plan
 from vendor_kit.kit.keys import VendorKey, fingerprint
 from vendor_kit.kit.manifest import Findings, Manifest
+from vendor_kit.kit.measure import measure_kit
 from vendor_kit.kit.probes import Probes
 from vendor_kit.kit.row_streams import write_evasions, write_groups, write_rows
-from vendor_kit.kit.settle import settle
 from vendor_kit.kit.split import PARTS, Split, split_rows
-from vendor_kit.kit.survey import survey
+from vendor_kit.kit.tune import tune_kit
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.similarity import group_rows
@@ -30,7 +30,7 @@ from vendor_kit.model.trees import Booster
 from vendor_kit.tables.read import select_columns
 from vendor_kit.tables.table import Table
 from vendor_kit.training.distributed import train_on_cluster
-from vendor_kit.training.material import Material
+from vendor_kit.training.kit_data import KitData
 from vendor_kit.training.plain import train_plain
 from vendor_kit.training.settings import Recipe
 
@@ -39,7 +39,7 @@ _PROBE_ROWS = 8
 
 
 @dataclass(frozen=True)
-class Order:
+class BuildRequest:
     """What the vendor asked for."""
 
     key: VendorKey
@@ -55,16 +55,18 @@ class Order:
     rebalance: Callable[[Recipe, Split, Rows, NDArray[np.datetime64]], Split] | None = None
 
 
-def build_kit(order: Order, tables: Iterable[Table], progress: Progress = silent) -> Manifest:
+def build_kit(
+    order: BuildRequest, tables: Iterable[Table], progress: Progress = silent
+) -> Manifest:
     """Split the rows, train and tune, measure, and write the signed kit."""
     # Beside the output, since the system's temporary folder may be memory.
     with scratch_folder(order.output.parent, ".building-") as folder:
-        material, findings = _prepare(order, iter(tables), folder, progress)
-        rows = material.reference.vectors()[:_PROBE_ROWS]
-        return _sign(order, material.recipe, material.base, findings, rows, folder)
+        kit_data, findings = _prepare(order, iter(tables), folder, progress)
+        rows = kit_data.reference.vectors()[:_PROBE_ROWS]
+        return _sign(order, kit_data.recipe, kit_data.base, findings, rows, folder)
 
 
-def wrap_model(order: Order, booster: Booster, threshold: float) -> Manifest:
+def wrap_model(order: BuildRequest, booster: Booster, threshold: float) -> Manifest:
     """A kit without rows."""
     columns = plan.wrapped_columns(booster, None)
     recipe = plan.make_recipe(columns, None, order.fpr, order.settings, on_top_of_base=True)
@@ -90,8 +92,8 @@ def _spool(
 
 
 def _prepare(
-    order: Order, tables: Iterator[Table], folder: Path, progress: Progress
-) -> tuple[Material, Findings]:
+    order: BuildRequest, tables: Iterator[Table], folder: Path, progress: Progress
+) -> tuple[KitData, Findings]:
     first = next(tables)
     columns = plan.wrapped_columns(order.wrapped, first.columns) if order.wrapped else first.columns
     width = len(columns)
@@ -114,34 +116,34 @@ def _prepare(
     on_top = order.wrapped is not None or len(shipped) < len(split.training)
     recipe = plan.make_recipe(columns, training, order.fpr, order.settings, on_top_of_base=on_top)
     base = _base(order, recipe, split.training if on_top else training, calibration, progress)
-    material = Material(recipe, base, training, reserve, calibration, holdout)
+    kit_data = KitData(recipe, base, training, reserve, calibration, holdout)
     if order.threshold is not None:
         # Sites are compared with the base, so they must aim at the rate that it really has.
-        benign = base.verdicts(material.base_calibration_margins[calibration.labels == 0])
-        material = material.with_recipe(
+        benign = base.verdicts(kit_data.base_calibration_margins[calibration.labels == 0])
+        kit_data = kit_data.with_recipe(
             target_fpr=np.clip(benign.sum(), 1, len(benign) - 1).item() / len(benign)
         )
     progress("Finding near-duplicates", 0, None)
-    groups = group_rows(holdout, split.training if on_top else training, material.space)
+    groups = group_rows(holdout, split.training if on_top else training, kit_data.space)
     write_groups(folder / kit_file.GROUPS, groups)
-    settled = settle(
-        replace(material, known_groups=groups),
+    tuned = tune_kit(
+        replace(kit_data, known_groups=groups),
         order.settings,
         all_training=split.training if on_top else None,
         fixed_cut=order.threshold is not None,
         threads=order.threads,
         progress=progress,
     )
-    settled.require_passable()
-    findings, evasions = survey(
-        settled, split.cleaning, order.settings.attacked, order.threads, progress
+    tuned.require_passable()
+    findings, evasions = measure_kit(
+        tuned, split.cleaning, order.settings.attacked, order.threads, progress
     )
     write_evasions(folder / kit_file.EVASIONS, width, evasions)
-    return settled.material, findings
+    return tuned.kit_data, findings
 
 
 def _base(
-    order: Order, recipe: Recipe, training: Rows, calibration: Rows, progress: Progress
+    order: BuildRequest, recipe: Recipe, training: Rows, calibration: Rows, progress: Progress
 ) -> Model:
     if order.wrapped:
         base = Model(recipe.columns, (Forest((order.wrapped,)),))
@@ -162,7 +164,7 @@ def _probe_files() -> dict[bytes, Vectors]:
 
 
 def _sign(
-    order: Order,
+    order: BuildRequest,
     recipe: Recipe,
     base: Model,
     findings: Findings | None,

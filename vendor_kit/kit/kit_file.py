@@ -25,8 +25,8 @@ from vendor_kit.kit.migration import from_format_1
 from vendor_kit.kit.probes import Probes
 from vendor_kit.kit.split import PARTS
 from vendor_kit.model.forests import Model
-from vendor_kit.training.evasions import Campaign, Evasions
-from vendor_kit.training.material import Material
+from vendor_kit.training.evasions import AttackSet, Evasions
+from vendor_kit.training.kit_data import KitData
 
 BASE, PROBES, EVASIONS, GROUPS = "base", "probes", "evasions", "groups"
 _CHUNK_BYTES = 1 << 20
@@ -65,7 +65,7 @@ class Kit:
         return self.manifest.findings is not None
 
     @cached_property
-    def material(self) -> Material:
+    def kit_data(self) -> KitData:
         """What a retrain works from."""
         if not self.has_rows:
             raise InsituError(
@@ -78,15 +78,15 @@ class Kit:
         groups = None
         if GROUPS in self._spans:
             groups = row_streams.read_groups(partial(self._open, GROUPS))
-        return Material(recipe, self.base, training, reserve, calibration, holdout, groups)
+        return KitData(recipe, self.base, training, reserve, calibration, holdout, groups)
 
     @cached_property
     def evasions(self) -> list[Evasions]:
         """Of the base and of simulated sites, with holdout rows as their origins."""
         if GROUPS not in self._spans:
             # Format 1 kept only the shallow attacks that succeeded, so the base is attacked anew.
-            campaign = Campaign.on(self.material.holdout, self.material.control)
-            return campaign.against([self.base], Knowledge.BASE)
+            attack_set = AttackSet.on(self.kit_data.holdout, self.kit_data.control)
+            return attack_set.against([self.base], Knowledge.BASE)
         return row_streams.read_evasions(partial(self._open, EVASIONS))
 
     def copy_to(self, stream: BinaryIO) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from vendor_kit.common.records import Record
-from vendor_kit.gate.assessment import Standing
+from vendor_kit.gate.assessment import HoldoutResult
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.kit.split import Cleaning
@@ -49,12 +49,12 @@ class Findings(Record):
     sets: dict[str, ClassCounts]
     calibration_false_positives: Rate
     holdout: Efficacy
-    seed_only: Standing  # a model that differs from the base by its seed alone
+    seed_only: HoldoutResult  # a model that differs from the base by its seed alone
     chance_of_passing: float  # for an honest site on its first day
     affordability: tuple[TriedHardening, ...]
     # Release 0.1.0 measured none of these.
-    base: Standing | None = None
-    site: Standing | None = None  # a simulated site on its first day
+    base: HoldoutResult | None = None
+    site: HoldoutResult | None = None  # a simulated site on its first day
     plain: Efficacy | None = None  # the base's main forest alone, at the same false-positive rate
     shortfalls: tuple[Shortfall, ...] = ()
 

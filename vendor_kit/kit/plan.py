@@ -9,7 +9,7 @@ from vendor_kit.attacks.control import BINARY_RULES, PE_RULES, UNKNOWN_RULES
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.records import Record
 from vendor_kit.features.columns import CATEGORICAL, COLUMNS
-from vendor_kit.gate.checks import Margins
+from vendor_kit.gate.checks import Tolerances
 from vendor_kit.model.guarantee import ControlRules
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.trees import Booster
@@ -38,7 +38,7 @@ class BuildSettings(Record):
     control: ControlRules | None = None
     learner: Learner | None = None
     hardening: Hardening | None = None
-    margins: Margins | None = None
+    margins: Tolerances | None = None
     # That hardening may cost, beyond one plain forest at the same false-positive rate.
     extra_missed: float = Field(0.01, ge=0, lt=0.5)
     attacked: int = Field(ATTACKED_ROWS, ge=1, le=10_000)  # holdout malware, to measure evasion on
@@ -104,7 +104,7 @@ def make_recipe(
         hardening=hardening,
         on_top_of_base=on_top_of_base,
         target_fpr=fpr,
-        margins=settings.margins or Margins(),
+        margins=settings.margins or Tolerances(),
     )
 
 

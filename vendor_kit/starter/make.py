@@ -11,7 +11,7 @@ from pathlib import Path
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.files import atomic_writer, sync_directory
 from vendor_kit.common.progress import Progress
-from vendor_kit.kit.build import Order, build_kit
+from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.manifest import Manifest
 from vendor_kit.kit.model_file import read_model
 from vendor_kit.kit.wrap import Comparison
@@ -27,7 +27,12 @@ Note = Callable[[str], None]
 
 
 def make_starter(
-    order: Order, rows: int, folder: Path, source: Path | None, note: Note, progress: Progress
+    order: BuildRequest,
+    rows: int,
+    folder: Path,
+    source: Path | None,
+    note: Note,
+    progress: Progress,
 ) -> Manifest:
     """Work in `folder`. The published files are in `source`, or else are fetched to `folder`."""
     note(f"EMBER2024 is published under the {published.LICENCE} licence by {published.CREDIT}.")

@@ -8,57 +8,57 @@ import numpy as np
 
 from vendor_kit.common.arrays import Flags, Floats, Indices
 from vendor_kit.gate import checks as gate
-from vendor_kit.gate.assessment import Assessment, LocalErrors, Standing, Suspect
+from vendor_kit.gate.assessment import Assessment, HoldoutResult, LocalErrors, Suspect
 from vendor_kit.gate.diversity import Diversity, Knowledge
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 from vendor_kit.model.forests import Model
+from vendor_kit.training.backdoors import BackdoorFindings, probe_backdoors
 from vendor_kit.training.blame import blame_for_errors
 from vendor_kit.training.candidate import Candidate
-from vendor_kit.training.evasions import Campaign, Evasions, end_to_end
-from vendor_kit.training.holes import Holes, probe_holes
+from vendor_kit.training.evasions import AttackSet, Evasions, end_to_end
 from vendor_kit.training.keyed import keyed_rng
+from vendor_kit.training.kit_data import KitData, LocalRows
 from vendor_kit.training.local import resembles_malicious
-from vendor_kit.training.material import LocalRows, Material
 
 _BLAMED_SHARE = 0.99
 
 
-def standing(
-    material: Material,
+def on_holdout(
+    kit_data: KitData,
     model: Model,
     by_forest: Floats,
     evasions: Sequence[Evasions],
-    campaign: Campaign | None,
+    attack_set: AttackSet | None,
     kept: Flags | None = None,
-) -> Standing:
+) -> HoldoutResult:
     """`by_forest` are the model's margins on the holdout, of which the `kept` rows count.
 
-    `evasions` come from the `campaign`; without one, evasion is not measured.
+    `evasions` come from the `attack_set`; without one, evasion is not measured.
     """
-    labels, flags = material.holdout.labels, model.verdicts(by_forest.max(axis=1))
+    labels, flags = kit_data.holdout.labels, model.verdicts(by_forest.max(axis=1))
     kept = np.ones(len(labels), bool) if kept is None else kept
-    novel = kept & material.groups.novel
+    novel = kept & kit_data.groups.novel
     of_base = (found for found in evasions if found.attacker is Knowledge.BASE)
-    return Standing(
+    return HoldoutResult(
         efficacy=Efficacy.of(flags[kept], labels[kept]),
         diversity=Diversity.of(
-            (material.base.gains, model.gains),
-            (material.base_holdout_flags[kept], flags[kept]),
+            (kit_data.base.gains, model.gains),
+            (kit_data.base_holdout_flags[kept], flags[kept]),
             labels[kept],
         ),
         transfer=tuple(found.transfer(model, flags & kept) for found in of_base),
-        evasion=end_to_end(model, flags, evasions, campaign) if campaign else (),
+        evasion=end_to_end(model, flags, evasions, attack_set) if attack_set else (),
         certified=Rate.of(model.certifies(by_forest)[kept & (labels == 1)]),
         novel=Efficacy.of(flags[novel], labels[novel]),
     )
 
 
 @dataclass(frozen=True)
-class Examination:
+class GateEvidence:
     """A candidate, and all the evidence that a site has on it."""
 
-    material: Material
+    kit_data: KitData
     candidate: Candidate
     active: Model
     corrections: LocalRows
@@ -71,24 +71,24 @@ class Examination:
         self, attempt: int = 1, evasions: Sequence[Evasions] = (), threads: int = 1
     ) -> Assessment:
         """`evasions` are the kit's. `attempt` counts the tries on this evidence."""
-        material, model, margins = self.material, self.candidate.model, self.material.recipe.margins
-        base, holdout, groups = material.base, material.holdout, material.groups
+        kit_data, model, margins = self.kit_data, self.candidate.model, self.kit_data.recipe.margins
+        base, holdout, groups = kit_data.base, kit_data.holdout, kit_data.groups
         kept = ~holdout.among(self.corrections.rows.digests)
         by_forest = holdout.forest_margins(model)
         flags = model.verdicts(by_forest.max(axis=1))
-        with_base = gate.Paired(material.base_holdout_flags, flags, holdout.labels, groups.clusters)
+        with_base = gate.Paired(kit_data.base_holdout_flags, flags, holdout.labels, groups.clusters)
         with_active = with_base
         if self.active is not base:
             with_active = replace(with_base, before=holdout.flags(self.active))
         certified = replace(
             with_base,
-            before=base.certifies(material.base_holdout),
+            before=base.certifies(kit_data.base_holdout),
             after=model.certifies(by_forest),
         )
         before, after = self.active.flags(self.recent.vectors), model.flags(self.recent.vectors)
         unexplained = after & ~before
         unexplained[unexplained] = ~resembles_malicious(
-            material, self.corrections, self.recent.vectors[unexplained]
+            kit_data, self.corrections, self.recent.vectors[unexplained]
         )
         trained, unseen = self._on_corrections()
         errors = [
@@ -101,19 +101,23 @@ class Examination:
             gate.new_alerts(unexplained[~before], margins),
             *gate.corrections_learned(trained, unseen),
         ]
-        holes = probe_holes(material, model, self.corrections, keyed_rng(self.secret, "holes"))
-        campaign = (
-            Campaign.behind(evasions, holdout, material.control, threads) if evasions else None
+        backdoors = probe_backdoors(
+            kit_data, model, self.corrections, keyed_rng(self.secret, "holes")
+        )
+        attack_set = (
+            AttackSet.behind(evasions, holdout, kit_data.control, threads) if evasions else None
         )
         of_base = [found for found in evasions if found.attacker is Knowledge.BASE]
         lost = self.active.flags(self.corrections.vectors) & ~trained.after & (trained.labels == 1)
         return Assessment(
-            gate=gate.Gate.of([*errors, *local, *holes.checks]),
+            gate=gate.Gate.of([*errors, *local, *backdoors.checks]),
             attempt=attempt,
             base=Efficacy.of(with_base.before[kept], holdout.labels[kept]),
-            base_standing=standing(material, base, material.base_holdout, of_base, campaign, kept),
+            base_on_holdout=on_holdout(
+                kit_data, base, kit_data.base_holdout, of_base, attack_set, kept
+            ),
             active=Efficacy.of(with_active.before[kept], holdout.labels[kept]),
-            candidate=standing(material, model, by_forest, evasions, campaign, kept),
+            candidate=on_holdout(kit_data, model, by_forest, evasions, attack_set, kept),
             holdout_rows_left_out=int((~kept).sum()),
             trained=_local_errors(trained),
             held_out=_local_errors(unseen),
@@ -122,14 +126,14 @@ class Examination:
             unexplained_alerts=self.recent.where(unexplained).names,
             dropped_alerts=self.recent.where(before & ~after).names,
             lost_malware=self.corrections.where(lost).names,
-            suspects=self._suspects(errors, holes, local),
+            suspects=self._suspects(errors, backdoors, local),
             notes=self.candidate.notes + self._still_certified(),
         )
 
     def _on_corrections(self) -> tuple[gate.Paired, gate.Paired]:
         """The base beside the candidate, and beside the cross-validating models."""
         vectors, labels = self.corrections.vectors, self.corrections.labels
-        base, candidate = self.material.base.flags(vectors), self.candidate.model.flags(vectors)
+        base, candidate = self.kit_data.base.flags(vectors), self.candidate.model.flags(vectors)
         trained = gate.Paired(base, candidate, labels, self.clusters)
         if self.cross_validated is None:
             return trained, trained.where(np.zeros(len(labels), bool))
@@ -151,14 +155,14 @@ class Examination:
         return (note,) if count else ()
 
     def _suspects(
-        self, errors: Sequence[gate.Check], holes: Holes, local: Sequence[gate.Check]
+        self, errors: Sequence[gate.Check], backdoors: BackdoorFindings, local: Sequence[gate.Check]
     ) -> tuple[Suspect, ...]:
         """The fewest corrections that carry most of the blame, worst first."""
         ignored = any(check.blocks and check.name != gate.NEW_ALERTS for check in local)
-        marked = holes.sharers | self._certified_benign & ignored
+        marked = backdoors.sharers | self._certified_benign & ignored
         shares = marked / max(1, int(marked.sum()))
         if any(check.outcome is gate.Outcome.FAILED for check in errors):
-            shares = shares + blame_for_errors(self.material, self.candidate, self.corrections)
+            shares = shares + blame_for_errors(self.kit_data, self.candidate, self.corrections)
         shares = shares / (shares.sum() or 1)
         order = np.argsort(-shares, kind="stable")
         before = np.cumsum(shares[order]) - shares[order]

@@ -7,8 +7,8 @@ import numpy as np
 from vendor_kit.common.arrays import Flags, Indices
 from vendor_kit.training.candidate import Forests
 from vendor_kit.training.keyed import keyed_rng
-from vendor_kit.training.material import LocalRows
-from vendor_kit.training.site_forests import Lesson, SiteTrainer
+from vendor_kit.training.kit_data import LocalRows
+from vendor_kit.training.site_forests import SiteTrainer, TrainingSet
 
 _FOLDS = 3
 _FEWEST_CLUSTERS = 6
@@ -21,23 +21,23 @@ def cross_validate(trainer: SiteTrainer, corrections: LocalRows, clusters: Indic
     None if they form too few clusters. In a large kit these models learn a sample of the vendor's
     rows, and take the rest from the base.
     """
-    material, rng = trainer.material, keyed_rng(trainer.secret, "folds")
+    kit_data, rng = trainer.kit_data, keyed_rng(trainer.secret, "folds")
     leaders, cluster = np.unique(clusters, return_inverse=True)
     if len(leaders) < _FEWEST_CLUSTERS:
         return None
     fold_of = (rng.permutation(len(leaders)) % _FOLDS)[cluster]
-    vendor, hardening = material.training, material.recipe.hardening
+    vendor, hardening = kit_data.training, kit_data.recipe.hardening
     if len(vendor) > 3 * len(trainer.sample):
         vendor = trainer.sample
         hardening = hardening.model_copy(update={"base_share": max(0.5, hardening.base_share)})
-    benign = material.calibration.where(material.calibration.labels == 0)
-    enough = int(_FALSE_POSITIVES_FOR_A_CUT / material.recipe.target_fpr)
+    benign = kit_data.calibration.where(kit_data.calibration.labels == 0)
+    enough = int(_FALSE_POSITIVES_FOR_A_CUT / kit_data.recipe.target_fpr)
     calibration = benign.sample(enough, rng).in_memory()
     flags, quiet = np.empty(len(corrections), bool), trainer.for_one_thread()
 
     def judge(fold: int) -> None:
-        lesson = Lesson(vendor, corrections.where(fold_of != fold), hardening)
-        model = Forests.train(quiet, lesson).at_target(material, calibration)
+        training_set = TrainingSet(vendor, corrections.where(fold_of != fold), hardening)
+        model = Forests.train(quiet, training_set).at_target(kit_data, calibration)
         flags[fold_of == fold] = model.flags(corrections.vectors[fold_of == fold])
 
     with ThreadPoolExecutor(trainer.threads) as pool:

@@ -47,7 +47,7 @@ class Evasions:
 
 
 @dataclass(frozen=True)
-class Campaign:
+class AttackSet:
     """Malware to alter and benign files to borrow from, out of rows that no model trains on."""
 
     attacker: Attacker
@@ -57,8 +57,8 @@ class Campaign:
     @classmethod
     def on(
         cls, rows: Rows, control: Control, count: int = ATTACKED_ROWS, threads: int = 1
-    ) -> Campaign:
-        """The same rows always give the same campaign."""
+    ) -> AttackSet:
+        """The same rows always give the same attack set."""
         rng = np.random.default_rng(0)
         origins = np.sort(rng.permutation(np.flatnonzero(rows.labels == 1))[:count])
         donors = rng.permutation(np.flatnonzero(rows.labels == 0))[:_DONORS]
@@ -70,8 +70,8 @@ class Campaign:
     @classmethod
     def behind(
         cls, evasions: Sequence[Evasions], rows: Rows, control: Control, threads: int = 1
-    ) -> Campaign:
-        """The campaign on these rows that found these evasions."""
+    ) -> AttackSet:
+        """The attack set on these rows that found these evasions."""
         return cls.on(rows, control, len(evasions[0].origins), threads)
 
     def against(
@@ -110,13 +110,13 @@ class Campaign:
 
 
 def end_to_end(
-    target: Model, flags: Flags, evasions: Sequence[Evasions], campaign: Campaign
+    target: Model, flags: Flags, evasions: Sequence[Evasions], attack_set: AttackSet
 ) -> tuple[Evasion, ...]:
     """For each attacker behind these evasions and for a thief, the worst attack on the target.
 
-    `flags` are its verdicts on the rows that the campaign was drawn from.
+    `flags` are its verdicts on the rows that the attack_set was drawn from.
     """
-    worst, stolen = [], campaign.stolen(target)
+    worst, stolen = [], attack_set.stolen(target)
     for attacker in Knowledge:
         tried = [(e.gets_in(target, flags), e) for e in evasions if e.attacker is attacker]
         if tried:

@@ -7,26 +7,26 @@ from vendor_kit.model.forests import Model
 from vendor_kit.model.similarity import clusters, nearest
 from vendor_kit.training.blend import local_weights
 from vendor_kit.training.fit import Part
-from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.kit_data import KitData, LocalRows
 
 _MOST_RESTRAINING = 2000
 _RESTRAINT_SHARE = 0.25  # of the most weight that corrections may have
 _CERTIFIED_SAMPLE = 1000
 
 
-def resembles_malicious(material: Material, corrections: LocalRows, vectors: Vectors) -> Flags:
+def resembles_malicious(kit_data: KitData, corrections: LocalRows, vectors: Vectors) -> Flags:
     """Which rows lie within the kit's family radius of a malicious correction, and nearer to it
     than to any benign row that is known."""
-    malicious, sketch = corrections.of_class(1), material.space.sketch
+    malicious, sketch = corrections.of_class(1), kit_data.space.sketch
     if not len(malicious) or not len(vectors):
         return np.zeros(len(vectors), bool)
-    known = np.concatenate([malicious, corrections.of_class(0), material.benign])
+    known = np.concatenate([malicious, corrections.of_class(0), kit_data.benign])
     distances, rows = nearest(sketch(vectors), sketch(known))
-    return np.asarray((rows[:, 0] < len(malicious)) & (distances[:, 0] <= material.family_radius))
+    return np.asarray((rows[:, 0] < len(malicious)) & (distances[:, 0] <= kit_data.family_radius))
 
 
 def restraining_scans(
-    material: Material, active: Model, corrections: LocalRows, recent: LocalRows
+    kit_data: KitData, active: Model, corrections: LocalRows, recent: LocalRows
 ) -> LocalRows:
     """The recent files on which a candidate should not begin to alert, in the order of their names.
 
@@ -34,36 +34,36 @@ def restraining_scans(
     """
     margins = active.margins(recent.vectors)
     quiet = np.flatnonzero(~active.verdicts(margins))
-    quiet = quiet[~resembles_malicious(material, corrections, recent.vectors[quiet])]
+    quiet = quiet[~resembles_malicious(kit_data, corrections, recent.vectors[quiet])]
     nearest_to_alert = quiet[np.argsort(-margins[quiet], kind="stable")[:_MOST_RESTRAINING]]
     chosen = sorted(nearest_to_alert, key=lambda row: recent.names[row])
     names = tuple(recent.names[row] for row in chosen)
     return LocalRows(names, recent.vectors[chosen], recent.labels[chosen])
 
 
-def local_part(material: Material, rows: LocalRows, vendor_rows: int) -> Part:
+def local_part(kit_data: KitData, rows: LocalRows, vendor_rows: int) -> Part:
     """Corrections, weighted so that no cluster of near-duplicates outweighs the rest."""
-    weights = local_weights(clusters(material.space.sketch(rows.vectors)), vendor_rows)
+    weights = local_weights(clusters(kit_data.space.sketch(rows.vectors)), vendor_rows)
     return Part(rows.rows, weights, local=True)
 
 
-def restraint_weights(material: Material, scans: LocalRows, vendor_rows: int) -> Floats:
+def restraint_weights(kit_data: KitData, scans: LocalRows, vendor_rows: int) -> Floats:
     """As for corrections, but within a smaller share of the whole."""
-    groups = clusters(material.space.sketch(scans.vectors))
+    groups = clusters(kit_data.space.sketch(scans.vectors))
     return local_weights(groups, vendor_rows, _RESTRAINT_SHARE)
 
 
-def affordable_for_certified(material: Material, corrections: LocalRows) -> Flags:
+def affordable_for_certified(kit_data: KitData, corrections: LocalRows) -> Flags:
     """The corrections that the certified forest may learn.
 
     To pass a benign file, that forest must pass all malware that an attacker could grow into it.
     It learns the cheapest files first, and stops at half of the gate's margin. The others are
     still decided by their hash, and teach the other forests.
     """
-    base, control, calibration = material.base, material.control, material.calibration
+    base, control, calibration = kit_data.base, kit_data.control, kit_data.calibration
     affordable = np.ones(len(corrections), bool)
     flagged = base.certifies(base.forest_margins(corrections.vectors)) & (corrections.labels == 0)
-    certified = base.certifies(material.base_calibration) & (calibration.labels == 1)
+    certified = base.certifies(kit_data.base_calibration) & (calibration.labels == 1)
     if not flagged.any() or not certified.any():
         return affordable
     sample = calibration.where(certified).sample(_CERTIFIED_SAMPLE, np.random.default_rng(0))
@@ -79,6 +79,6 @@ def affordable_for_certified(material: Material, corrections: LocalRows) -> Flag
     for row in sorted(freed, key=lambda row: freed[row].sum()):
         affordable[row] = (
             lost | freed[row]
-        ).mean() * share <= material.recipe.margins.certified / 2
+        ).mean() * share <= kit_data.recipe.margins.certified / 2
         lost |= freed[row] & affordable[row]
     return affordable

@@ -10,7 +10,7 @@ from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.model.threshold import at_rate
 from vendor_kit.training.fit import Part, Trainer
-from vendor_kit.training.material import Material
+from vendor_kit.training.kit_data import KitData
 from vendor_kit.training.settings import Recipe
 
 _CERTIFIED_TREES = 200
@@ -34,11 +34,11 @@ def train_plain(
     return at_rate(Model(recipe.columns, (forest,)), calibration, recipe.target_fpr)
 
 
-def reseeded(material: Material, seed: int, threads: int = 1, progress: Progress = silent) -> Model:
+def reseeded(kit_data: KitData, seed: int, threads: int = 1, progress: Progress = silent) -> Model:
     """The control for hardening: the base's main forest, trained again with another seed."""
-    recipe = material.recipe
-    start = material.base.forests[0] if recipe.on_top_of_base else None
-    rows = material.training, material.calibration
+    recipe = kit_data.recipe
+    start = kit_data.base.forests[0] if recipe.on_top_of_base else None
+    rows = kit_data.training, kit_data.calibration
     return train_plain(recipe, *rows, seed, threads, progress, start)
 
 

@@ -7,13 +7,13 @@ from vendor_kit.common.progress import Progress, silent
 from vendor_kit.gate.assessment import Assessment
 from vendor_kit.model.forests import Model
 from vendor_kit.model.similarity import clusters
-from vendor_kit.training.assess import Examination
+from vendor_kit.training.assess import GateEvidence
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.candidate import Candidate, train_candidate
 from vendor_kit.training.cross_validation import cross_validate
 from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.kit_data import KitData, LocalRows
 from vendor_kit.training.local import restraining_scans
-from vendor_kit.training.material import LocalRows, Material
 from vendor_kit.training.site_forests import SiteTrainer
 
 
@@ -37,15 +37,15 @@ class Retrained:
     assessment: Assessment
 
 
-def first_day_model(material: Material, secret: bytes, threads: int = 1) -> Model:
+def first_day_model(kit_data: KitData, secret: bytes, threads: int = 1) -> Model:
     """What anyone who has the kit can train."""
-    none = LocalRows.none(material.training.width)
-    trainer = SiteTrainer(material, secret, material.base, none, threads)
+    none = LocalRows.none(kit_data.training.width)
+    trainer = SiteTrainer(kit_data, secret, kit_data.base, none, threads)
     return train_candidate(trainer, none, Blend.UNBALANCED_ADDITION).model
 
 
 def retrain(
-    material: Material,
+    kit_data: KitData,
     site: SiteState,
     *,
     evasions: Sequence[Evasions] = (),
@@ -54,18 +54,18 @@ def retrain(
     progress: Progress = silent,
 ) -> Retrained:
     """Train a candidate and put it before the gate. With `evasions`, measure those on it too."""
-    none = LocalRows.none(material.training.width)
+    none = LocalRows.none(kit_data.training.width)
     corrections, recent = site.corrections or none, site.recent or none
-    active = site.active or material.base
-    restraining = restraining_scans(material, active, corrections, recent)
-    trainer = SiteTrainer(material, site.secret, active, restraining, threads, progress)
+    active = site.active or kit_data.base
+    restraining = restraining_scans(kit_data, active, corrections, recent)
+    trainer = SiteTrainer(kit_data, site.secret, active, restraining, threads, progress)
     candidate = train_candidate(trainer, corrections, blend)
-    groups = clusters(material.space.sketch(corrections.vectors))
+    groups = clusters(kit_data.space.sketch(corrections.vectors))
     unseen = cross_validate(trainer, corrections, groups)
     progress("Checking the gate", 0, None)
-    examination = Examination(
-        material, candidate, active, corrections, groups, unseen, recent, site.secret
+    evidence = GateEvidence(
+        kit_data, candidate, active, corrections, groups, unseen, recent, site.secret
     )
     # The same model again is no new try.
     attempt = 1 + len(site.refused - {candidate.model.digest}) if site.refused else 1
-    return Retrained(candidate, restraining, examination.assess(attempt, evasions, threads))
+    return Retrained(candidate, restraining, evidence.assess(attempt, evasions, threads))

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from vendor_kit.common.records import Record
-from vendor_kit.gate.checks import Margins
+from vendor_kit.gate.checks import Tolerances
 from vendor_kit.model.guarantee import ControlRules
 
 
@@ -56,7 +56,7 @@ class Recipe(Record):
     hardening: Hardening
     on_top_of_base: bool  # the base has learned from rows that the kit lacks
     target_fpr: float = Field(gt=0, lt=1)
-    margins: Margins
+    margins: Tolerances
 
     @property
     def categorical_places(self) -> list[int]:

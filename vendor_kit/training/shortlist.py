@@ -3,16 +3,16 @@
 import numpy as np
 
 from vendor_kit.common.arrays import Flags
-from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.kit_data import KitData, LocalRows
 
 _LOCAL_PART = 0.25  # of the shortlist, for what sets the corrections apart
 
 
-def shortlist(material: Material, corrections: LocalRows, rng: np.random.Generator) -> Flags:
+def shortlist(kit_data: KitData, corrections: LocalRows, rng: np.random.Generator) -> Flags:
     """A keyed draw of what the base gains most from, and whatever an attacker cannot change."""
-    size, reference = material.recipe.learner.shortlist, material.reference
-    chosen = ~material.control.controlled
-    gains = (material.base.gains + 1e-12) * rng.lognormal(0, 0.5, len(chosen))
+    size, reference = kit_data.recipe.learner.shortlist, kit_data.reference
+    chosen = ~kit_data.control.controlled
+    gains = (kit_data.base.gains + 1e-12) * rng.lognormal(0, 0.5, len(chosen))
     chosen[np.argsort(-gains)[:size]] = True
     for label in np.unique(corrections.labels):
         others = reference.where(reference.labels != label).vectors().astype(float)

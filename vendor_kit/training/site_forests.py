@@ -21,7 +21,7 @@ from vendor_kit.training.blend import correction_weight
 from vendor_kit.training.fit import Part, Trainer
 from vendor_kit.training.harden import Hardener
 from vendor_kit.training.keyed import keyed_rng
-from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.kit_data import KitData, LocalRows
 from vendor_kit.training.plain import train_certified
 from vendor_kit.training.settings import Hardening
 from vendor_kit.training.shortlist import shortlist
@@ -32,7 +32,7 @@ _CUSHION = 1.0  # raw units, since the candidate's threshold is not known yet
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """What one model learns from."""
 
     vendor: Rows
@@ -44,7 +44,7 @@ class Lesson:
 class SiteTrainer:
     """Holds what all of one site's fits share. Every random choice comes from `secret`."""
 
-    material: Material
+    kit_data: KitData
     secret: bytes
     active: Model
     restraining: LocalRows  # see `local.restraining_scans`
@@ -55,14 +55,14 @@ class SiteTrainer:
     def sample(self) -> Rows:
         """Of the vendor's training rows, in memory."""
         rng = keyed_rng(self.secret, "sample")
-        return self.material.training.sample(_SAMPLE_PER_CLASS, rng).in_memory()
+        return self.kit_data.training.sample(_SAMPLE_PER_CLASS, rng).in_memory()
 
     @cached_property
     def evasions(self) -> Rows:
         """Of the base, which every attacker has, and of the active model, which may be stolen."""
         self.progress("Simulating evasions", 0, None)
-        rng, base = keyed_rng(self.secret, "evasions"), self.material.base
-        count = self.material.recipe.hardening.evasions
+        rng, base = keyed_rng(self.secret, "evasions"), self.kit_data.base
+        count = self.kit_data.recipe.hardening.evasions
         own = 0 if self.active is base else count // 4
         found = [self._hardener.evasions(base, count - own, rng)]
         if own:
@@ -75,14 +75,18 @@ class SiteTrainer:
         vars(single).update(threads=1, progress=silent)
         return single
 
-    def main_forest(self, lesson: Lesson) -> Forest:
+    def main_forest(self, training_set: TrainingSet) -> Forest:
         """Boosted on from a share of the base's main forest, if the hardening says so."""
-        learner, hardening, vendor = self.material.recipe.learner, lesson.hardening, lesson.vendor
+        learner, hardening, vendor = (
+            self.kit_data.recipe.learner,
+            training_set.hardening,
+            training_set.vendor,
+        )
         grafts = self._hardener.grafts(
-            lesson.corrections.of_class(0), keyed_rng(self.secret, "grafts")
+            training_set.corrections.of_class(0), keyed_rng(self.secret, "grafts")
         )
         parts = [
-            local.local_part(self.material, lesson.corrections, len(vendor)),
+            local.local_part(self.kit_data, training_set.corrections, len(vendor)),
             self._restraint(self.active.forests[0], len(vendor)),
             Part(vendor),
             Part(_malicious(grafts), _GRAFT_WEIGHT * correction_weight(len(vendor))),
@@ -95,41 +99,43 @@ class SiteTrainer:
         if hardening.gain_penalty:
             marks = keyed_rng(self.secret, "gain").random(vendor.width)
             settings["feature_contri"] = 1 - hardening.gain_penalty * marks
-        start = _share_of(self.material.base.forests[0], hardening.base_share)
+        start = _share_of(self.kit_data.base.forests[0], hardening.base_share)
         trees = max(1, learner.trees // 2) if start else learner.trees
         return self._trainer("main").fit(
-            parts, trees, start=start, columns=self._columns(lesson), settings=settings
+            parts, trees, start=start, columns=self._columns(training_set), settings=settings
         )
 
-    def certified_forest(self, lesson: Lesson) -> Forest | None:
+    def certified_forest(self, training_set: TrainingSet) -> Forest | None:
         """None if the hardening gives it no share, or the attacker sets every column."""
-        if not lesson.hardening.certified_share:
+        if not training_set.hardening.certified_share:
             return None
-        material, vendor = self.material, lesson.vendor
-        affordable = local.affordable_for_certified(material, lesson.corrections)
+        kit_data, vendor = self.kit_data, training_set.vendor
+        affordable = local.affordable_for_certified(kit_data, training_set.corrections)
         parts = [
-            local.local_part(material, lesson.corrections.where(affordable), len(vendor)),
+            local.local_part(kit_data, training_set.corrections.where(affordable), len(vendor)),
             self._restraint(self.active.certified_forest, len(vendor)),
             Part(vendor),
         ]
-        start = _share_of(material.base.certified_forest, lesson.hardening.base_share)
+        start = _share_of(kit_data.base.certified_forest, training_set.hardening.base_share)
         return train_certified(self._trainer("certified"), parts, start)
 
     def _trainer(self, forest: str) -> Trainer:
         def progress(_: str, done: int, total: int | None) -> None:
             self.progress(f"Training the {forest} forest", done, total)
 
-        return Trainer(self.material.recipe, self.threads, keyed_rng(self.secret, forest), progress)
+        return Trainer(self.kit_data.recipe, self.threads, keyed_rng(self.secret, forest), progress)
 
-    def _columns(self, lesson: Lesson) -> Flags | None:
-        if not self.material.recipe.learner.shortlist:
+    def _columns(self, training_set: TrainingSet) -> Flags | None:
+        if not self.kit_data.recipe.learner.shortlist:
             return None
-        return shortlist(self.material, lesson.corrections, keyed_rng(self.secret, "shortlist"))
+        return shortlist(
+            self.kit_data, training_set.corrections, keyed_rng(self.secret, "shortlist")
+        )
 
     @cached_property
     def _hardener(self) -> Hardener:
         benign, malware = (self.sample.where(self.sample.labels == y).vectors() for y in (0, 1))
-        return Hardener(self.material.control, benign, malware, self.threads)
+        return Hardener(self.kit_data.control, benign, malware, self.threads)
 
     def _restraint(self, like: Forest | None, vendor_rows: int) -> Part:
         """Unlabelled scans, held just under the margin at which the active model's forest alerts.
@@ -137,7 +143,7 @@ class SiteTrainer:
         Pushed any lower, they would teach that their flagged neighbours are benign.
         """
         scans = self.restraining
-        weights = local.restraint_weights(self.material, scans, vendor_rows)
+        weights = local.restraint_weights(self.kit_data, scans, vendor_rows)
         cut = self.active.raw_threshold - like.offset if like else 0
         return Part(scans.rows, weights, cut - _CUSHION, local=True)
 

@@ -19,11 +19,11 @@ from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.threshold import quantile_cut, shared_cuts, with_cuts
 from vendor_kit.training.candidate import Forests, site_cuts
-from vendor_kit.training.evasions import DEPTHS, Campaign
+from vendor_kit.training.evasions import DEPTHS, AttackSet
 from vendor_kit.training.forecast import Forecast, certified_share, flagged
-from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.kit_data import KitData, LocalRows
 from vendor_kit.training.settings import Hardening, TriedHardening
-from vendor_kit.training.site_forests import Lesson, SiteTrainer
+from vendor_kit.training.site_forests import SiteTrainer, TrainingSet
 
 _CERTIFIED_SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 # The least like the base first. Of two that let in nearly as much, the earlier is kept.
@@ -46,35 +46,35 @@ _ATTACKED_ROWS = 200
 
 @dataclass(frozen=True)
 class Base:
-    """The vendor's two forests. `material.base` is the main one alone."""
+    """The vendor's two forests. `kit_data.base` is the main one alone."""
 
-    material: Material
+    kit_data: KitData
     forests: Forests
     fixed_cut: bool = False  # the vendor has set the main forest's threshold
 
     @cached_property
     def _margins(self) -> Floats:
-        model = self.forests.model(self.material.recipe.columns)
-        return self.material.calibration.forest_margins(model)
+        model = self.forests.model(self.kit_data.recipe.columns)
+        return self.kit_data.calibration.forest_margins(model)
 
     def _cuts(self, share: float) -> Floats:
-        benign = self._margins[self.material.calibration.labels == 0]
-        target = self.material.recipe.target_fpr
+        benign = self._margins[self.kit_data.calibration.labels == 0]
+        target = self.kit_data.recipe.target_fpr
         if not self.fixed_cut:
             return shared_cuts(benign, target, share)
         certified = quantile_cut(benign[:, 1], share * target)
-        return np.array([self.material.base.raw_threshold, certified])
+        return np.array([self.kit_data.base.raw_threshold, certified])
 
     def at(self, share: float) -> Model:
         """With this share of the false positives for the certified forest."""
         if not share or not self.forests.certified:
-            return self.material.base
-        return with_cuts(self.forests.model(self.material.recipe.columns), self._cuts(share))
+            return self.kit_data.base
+        return with_cuts(self.forests.model(self.kit_data.recipe.columns), self._cuts(share))
 
     def excess(self, share: float) -> Floats:
         """The margins of that model's forests on each calibration row, less its threshold."""
         if not share or not self.forests.certified:
-            return self.material.base_calibration - self.material.base.raw_threshold
+            return self.kit_data.base_calibration - self.kit_data.base.raw_threshold
         return self._margins - self._cuts(share)
 
 
@@ -91,7 +91,7 @@ class Trial:
 class SimulatedSites:
     """Trains the same few sites under any hardening, and fits nothing twice."""
 
-    material: Material
+    kit_data: KitData
     threads: int = 1
     progress: Progress = silent
     _trials: dict[Hardening, list[Trial]] = field(default_factory=dict)
@@ -100,33 +100,37 @@ class SimulatedSites:
     @cached_property
     def _attacked(self) -> list[Vectors]:
         """Calibration malware, and then each attack's variants of it."""
-        material = self.material
+        kit_data = self.kit_data
         self.progress("Attacking the base", 0, None)
-        campaign = Campaign.on(material.calibration, material.control, _ATTACKED_ROWS, self.threads)
-        found = campaign.against([material.base], Knowledge.BASE, DEPTHS[-1:])
-        return [campaign.malware, *(each.variants for each in found)]
+        attack_set = AttackSet.on(
+            kit_data.calibration, kit_data.control, _ATTACKED_ROWS, self.threads
+        )
+        found = attack_set.against([kit_data.base], Knowledge.BASE, DEPTHS[-1:])
+        return [attack_set.malware, *(each.variants for each in found)]
 
     @cached_property
     def _trainers(self) -> list[SiteTrainer]:
-        material, none = self.material, LocalRows.none(self.material.training.width)
-        count = 2 if len(material.calibration) < _SMALL_CALIBRATION else 1
+        kit_data, none = self.kit_data, LocalRows.none(self.kit_data.training.width)
+        count = 2 if len(kit_data.calibration) < _SMALL_CALIBRATION else 1
         threads = -(-self.threads // count)
         return [
-            SiteTrainer(material, bytes([n]), material.base, none, threads) for n in range(count)
+            SiteTrainer(kit_data, bytes([n]), kit_data.base, none, threads) for n in range(count)
         ]
 
     def trials(self, hardening: Hardening) -> list[Trial]:
         """One for each site."""
-        material, attacked = self.material, self._attacked
-        lesson = Lesson(material.training, LocalRows.none(material.training.width), hardening)
+        kit_data, attacked = self.kit_data, self._attacked
+        training_set = TrainingSet(
+            kit_data.training, LocalRows.none(kit_data.training.width), hardening
+        )
 
         def trial(trainer: SiteTrainer) -> Trial:
             if (key := (trainer.secret, hardening.base_share)) not in self._certified:
-                self._certified[key] = trainer.certified_forest(lesson)
-            forests = Forests(trainer.main_forest(lesson), self._certified[key])
-            model = forests.model(material.recipe.columns)
+                self._certified[key] = trainer.certified_forest(training_set)
+            forests = Forests(trainer.main_forest(training_set), self._certified[key])
+            model = forests.model(kit_data.recipe.columns)
             malware, *evasions = map(model.forest_margins, attacked)
-            return Trial(material.calibration.forest_margins(model), malware, evasions)
+            return Trial(kit_data.calibration.forest_margins(model), malware, evasions)
 
         if hardening not in self._trials:
             self.progress("Trying ways to harden", len(self._trials), None)
@@ -137,16 +141,16 @@ class SimulatedSites:
 
 @dataclass(frozen=True)
 class Tuner:
-    """`material.base` is the vendor's main forest alone."""
+    """`kit_data.base` is the vendor's main forest alone."""
 
-    material: Material
+    kit_data: KitData
     base: Base
     simulated: SimulatedSites
     budget: float  # of extra misses, beyond that forest's at the same false-positive rate
 
     def forecast(self, share: float) -> Forecast:
         """Against the base as it would be at this share."""
-        return Forecast.against(self.material, self.base.excess(share))
+        return Forecast.against(self.kit_data, self.base.excess(share))
 
     def as_given(self, hardening: Hardening) -> TriedHardening:
         """What the vendor's own choice would achieve."""
@@ -155,7 +159,7 @@ class Tuner:
 
     def search(self) -> tuple[TriedHardening, ...]:
         """Each way of training that was tried, at its best share. One of them is kept."""
-        on_top = self.material.recipe.on_top_of_base
+        on_top = self.kit_data.recipe.on_top_of_base
         styles = {name: Hardening.model_validate(style) for name, style in _STYLES.items()}
         tried = [
             self._at_best_share(name, style)
@@ -199,7 +203,7 @@ class Tuner:
             )
             from_base = max(1 - np.minimum(as_it_is, variant).mean() for variant in altered)
             # A thief gets in nearly all that is not certified.
-            stolen = 1 - certified_share(self.material, trial.calibration - cuts)
+            stolen = 1 - certified_share(self.kit_data, trial.calibration - cuts)
             chances.append(chance)
             evaded.append((from_base + stolen) / 2)
         missed = fmean(self._missed(trial.calibration, share) for trial in trials)
@@ -207,14 +211,14 @@ class Tuner:
             step=name,
             hardening=hardening.model_dump(),
             chance_of_passing=fmean(chances),
-            extra_missed=missed - self._missed(self.material.base_calibration, 0),
+            extra_missed=missed - self._missed(self.kit_data.base_calibration, 0),
             evasion=fmean(evaded),
             kept=False,
         )
 
     def _missed(self, margins: Floats, share: float) -> float:
         """A mean over rates near the target, since a few benign rows decide any one cut."""
-        labels, target = self.material.calibration.labels, self.material.recipe.target_fpr
+        labels, target = self.kit_data.calibration.labels, self.kit_data.recipe.target_fpr
         benign, malware = margins[labels == 0], margins[labels == 1]
         cuts = (shared_cuts(benign, min(0.999, target * rate), share) for rate in _NEARBY_RATES)
         return 1 - fmean(flagged((malware - cut).max(axis=1)).mean() for cut in cuts)

@@ -14,7 +14,7 @@ from agent.reports.model_outcome import model_outcome
 from agent.reports.model_report import ModelReport, model_report
 from agent.store.site import Site
 from agent.triage.files import FileSummary, summaries
-from vendor_kit.gate.assessment import Assessment, Standing
+from vendor_kit.gate.assessment import Assessment, HoldoutResult
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.gate.statistics import Rate
 
@@ -36,7 +36,7 @@ class _Compared:
     number: int
     role: str
     efficacy: Efficacy | None
-    standing: Standing | None
+    standing: HoldoutResult | None
     is_base: bool = False
 
     def evaded(self, attacker: str) -> Rate | None:
@@ -102,7 +102,7 @@ def _side_by_side(site: Site, report: ModelReport, found: Assessment) -> list[_C
     base = max(m.model for m in listed if m.kind == "base" and m.model < report.number)
     roles = {m.model: "active" if m.state == "active" else "then active" for m in listed}
     role = f"the base, {roles[base]}" if report.gated_against == base else "the base"
-    compared = [_Compared(base, role, found.base, found.base_standing, is_base=True)]
+    compared = [_Compared(base, role, found.base, found.base_on_holdout, is_base=True)]
     if report.gated_against is not None and report.gated_against != base:
         active = model_report(site, report.gated_against)
         # Figures from another kit's holdout cannot be set beside these.

@@ -6,24 +6,24 @@ import pytest
 from vendor_kit.attacks.attacker import Attack, Attacker
 from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.model.forests import Forest, Model
-from vendor_kit.training.evasions import Campaign, end_to_end
+from vendor_kit.training.evasions import AttackSet, end_to_end
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 from vendor_kit.training.settings import Hardening
 
 
-def detected(material, count):
-    malware = material.calibration.where(material.calibration.labels == 1).vectors()
-    return malware[material.base.flags(malware)][:count]
+def detected(kit_data, count):
+    malware = kit_data.calibration.where(kit_data.calibration.labels == 1).vectors()
+    return malware[kit_data.base.flags(malware)][:count]
 
 
 @pytest.mark.parametrize("attack", Attack)
 def test_an_attack_keeps_to_what_the_attacker_controls(synthetic, attack):
-    material = synthetic
-    base, control, malware = material.base, material.control, detected(material, 40)
+    kit_data = synthetic
+    base, control, malware = kit_data.base, kit_data.control, detected(kit_data, 40)
     depths = np.linspace(0, 2, len(malware))
 
     def evade(threads):
-        attacker = Attacker(control, material.benign, 300, threads)
+        attacker = Attacker(control, kit_data.benign, 300, threads)
         return attacker.evade([base], attack, malware, depths, np.random.default_rng(0))
 
     variants = evade(1)
@@ -50,21 +50,21 @@ def test_an_attack_goes_on_against_the_main_forest_where_it_cannot_pass_the_othe
 def test_end_to_end_evasion_counts_what_passes_unaltered_and_stops_at_what_is_certified(
     synthetic_kit,
 ):
-    material = synthetic_kit.material
-    campaign = Campaign.behind(synthetic_kit.evasions, material.holdout, material.control)
-    model = first_day_model(material, b"1")
-    found = end_to_end(model, material.holdout.flags(model), synthetic_kit.evasions, campaign)
+    kit_data = synthetic_kit.kit_data
+    attack_set = AttackSet.behind(synthetic_kit.evasions, kit_data.holdout, kit_data.control)
+    model = first_day_model(kit_data, b"1")
+    found = end_to_end(model, kit_data.holdout.flags(model), synthetic_kit.evasions, attack_set)
     assert [each.attacker for each in found] == list(Knowledge)
-    missed = (~model.flags(campaign.malware)).sum()
-    uncertified = (~model.certifies(model.forest_margins(campaign.malware))).sum()
+    missed = (~model.flags(attack_set.malware)).sum()
+    uncertified = (~model.certifies(model.forest_margins(attack_set.malware))).sum()
     counts = [each.evaded.count for each in found]
     assert missed < min(counts)
     assert 0.95 * uncertified <= counts[-1] == max(counts) <= uncertified
 
 
-def test_each_defence_stops_its_attacker(kit, material):
+def test_each_defence_stops_its_attacker(kit, kit_data):
     def evaded(**hardening):
-        site = material.with_recipe(hardening=Hardening(**hardening))
+        site = kit_data.with_recipe(hardening=Hardening(**hardening))
         found = retrain(site, SiteState(b"1"), evasions=kit.evasions).assessment.candidate.evasion
         return found[0].evaded.rate, found[-1].evaded.rate
 
@@ -74,9 +74,9 @@ def test_each_defence_stops_its_attacker(kit, material):
     assert evaded(evasions=0)[1] < 0.72
 
 
-def test_each_secret_penalises_other_columns(material):
+def test_each_secret_penalises_other_columns(kit_data):
     def shared_gain(penalty):
-        site = material.with_recipe(
+        site = kit_data.with_recipe(
             hardening=Hardening(evasions=0, certified_share=0, gain_penalty=penalty)
         )
         a, b = (first_day_model(site, secret).gains for secret in (b"1", b"2"))

@@ -17,7 +17,7 @@ from vendor_kit.evaluation.decay import Counts, aut
 from vendor_kit.evaluation.slots import schedule
 from vendor_kit.evaluation.strategy_names import Strategy
 from vendor_kit.evaluation.timeline import Experiment, Gain, run_timeline
-from vendor_kit.gate.checks import Margins
+from vendor_kit.gate.checks import Tolerances
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.write import TableWriter
 
@@ -108,7 +108,7 @@ def test_no_verdict_depends_on_a_label_not_yet_given(table, settings, strategy):
 
 
 def test_a_candidate_that_fails_the_gate_is_not_deployed(table, settings):
-    strict = settings.model_copy(update={"margins": Margins(missed=1e-6, false_positives=1e-6)})
+    strict = settings.model_copy(update={"margins": Tolerances(missed=1e-6, false_positives=1e-6)})
     planned = schedule(table, 3, until=np.datetime64("2020-12"))
     experiments = (Experiment([Strategy.INSITU], settings=strict, budget=n) for n in (5, 50))
     few, many = (run_timeline(table, planned, each).strategies[1] for each in experiments)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from vendor_kit.gate import checks as gate
-from vendor_kit.gate.checks import Gate, Margins, Outcome
+from vendor_kit.gate.checks import Gate, Outcome, Tolerances
 from vendor_kit.gate.diversity import Overlap
 from vendor_kit.gate.statistics import (
     chance_of_passing,
@@ -59,7 +59,7 @@ def verdicts(worse, better, total):
     ],
 )
 def test_only_a_model_shown_as_good_passes(counts, outcome):
-    _, check = gate.against_base(verdicts(*counts), Margins())
+    _, check = gate.against_base(verdicts(*counts), Tolerances())
     assert check.outcome is outcome
     assert Gate.of([check]).passed is (outcome is Outcome.PASSED)
 
@@ -68,7 +68,7 @@ def test_a_model_worse_by_the_margin_passes_one_time_in_twenty_however_often_it_
     draws = np.random.default_rng(0).multinomial(3000, [0.02, 0.01, 0.97], (1500, 5))
 
     def passes(attempt, worse, better, _):
-        return not gate.against_base(verdicts(worse, better, 3000), Margins(), attempt)[1].blocks
+        return not gate.against_base(verdicts(worse, better, 3000), Tolerances(), attempt)[1].blocks
 
     passed = np.array([[passes(n, *draw) for n, draw in enumerate(tries, 1)] for tries in draws])
     assert 0.025 < passed[:, 0].mean() <= passed.any(axis=1).mean() < 0.06
@@ -77,13 +77,13 @@ def test_a_model_worse_by_the_margin_passes_one_time_in_twenty_however_often_it_
 def test_near_duplicates_are_one_piece_of_evidence():
     distinct = verdicts(12, 9, 2000)
     copies = replace(distinct, clusters=distinct.clusters // 10)
-    assert not gate.against_base(distinct, Margins())[1].blocks
-    assert gate.against_base(copies, Margins())[1].outcome is Outcome.NOT_ENOUGH_EVIDENCE
+    assert not gate.against_base(distinct, Tolerances())[1].blocks
+    assert gate.against_base(copies, Tolerances())[1].outcome is Outcome.NOT_ENOUGH_EVIDENCE
 
 
 @pytest.mark.parametrize(("alerts", "blocks"), [(35, True), (12, True), (5, False), (0, False)])
 def test_new_alerts_fail_past_their_margin(alerts, blocks):
-    assert gate.new_alerts(np.arange(265) < alerts, Margins()).blocks is blocks
+    assert gate.new_alerts(np.arange(265) < alerts, Tolerances()).blocks is blocks
 
 
 def test_a_larger_holdout_gives_an_equal_model_a_better_chance():

@@ -25,12 +25,12 @@ def table(rows, tmp_path):
 
 def test_what_a_kit_says_of_its_base_is_true(quick_kit):
     with open_kit(quick_kit, None) as kit:
-        material, findings = kit.material, kit.manifest.findings
-        holdout, calibration = material.holdout, material.calibration
+        kit_data, findings = kit.kit_data, kit.manifest.findings
+        holdout, calibration = kit_data.holdout, kit_data.calibration
         assert findings.holdout == Efficacy.of(kit.base.flags(holdout.vectors()), holdout.labels)
         alarms = kit.base.flags(calibration.vectors())[calibration.labels == 0]
         assert 0.015 < alarms.mean() <= 0.02
-        vectors = [row.tobytes() for p in PARTS for row in getattr(material, p).vectors()]
+        vectors = [row.tobytes() for p in PARTS for row in getattr(kit_data, p).vectors()]
     assert len(set(vectors)) == len(vectors)
     assert findings.cleaning.rows_read == 10_037
     assert findings.cleaning.duplicates > 0

@@ -94,7 +94,7 @@ def test_build_uses_the_columns_that_all_tables_share(tmp_path, keys):
         assert kit.manifest.recipe.columns == ("c", "a")
         assert kit.manifest.findings.cleaning.rows_read == 400
         given = set(map(tuple, values[:, [2, 0]].astype(np.float32).tolist()))
-        assert set(map(tuple, kit.material.holdout.vectors().tolist())) <= given
+        assert set(map(tuple, kit.kit_data.holdout.vectors().tolist())) <= given
 
     rows[["b", "label"]].to_csv(wide)
     with pytest.raises(InsituError, match="no feature in common"):

@@ -15,61 +15,61 @@ PASSES, FLAGS = -50, 50
 
 
 @pytest.fixture
-def material(synthetic):
+def kit_data(synthetic):
     """Every twentieth holdout row is novel."""
     rows = np.arange(len(synthetic.holdout))
     return replace(synthetic, known_groups=Groups(rows, rows % 20 == 0))
 
 
-def right(material, label, novel=False):
+def right(kit_data, label, novel=False):
     """Holdout rows that the base has right, and does not certify."""
-    rows = (material.holdout.labels == label) & (material.base_holdout_flags == label)
-    rows &= ~material.base.certifies(material.base_holdout)
-    return material.holdout.where(rows & (material.groups.novel == novel)).vectors()
+    rows = (kit_data.holdout.labels == label) & (kit_data.base_holdout_flags == label)
+    rows &= ~kit_data.base.certifies(kit_data.base_holdout)
+    return kit_data.holdout.where(rows & (kit_data.groups.novel == novel)).vectors()
 
 
-def wrong(material, label, count):
+def wrong(kit_data, label, count):
     """Local files that the base has wrong."""
     vectors = synthetic_rows(4000, 1, 7) if label else synthetic_in_house(400, 7)
-    return local_rows(vectors[material.base.flags(vectors) != label][:count], label)
+    return local_rows(vectors[kit_data.base.flags(vectors) != label][:count], label)
 
 
-def test_the_base_itself_passes(material):
-    assert blocked_by(examined(material, material.base)) == []
+def test_the_base_itself_passes(kit_data):
+    assert blocked_by(examined(kit_data, kit_data.base)) == []
 
 
 @pytest.mark.parametrize(
     ("errors", "label", "count"), [("missed malware", 1, 50), ("false positives", 0, 25)]
 )
-def test_worse_than_the_base(material, errors, label, count):
-    model = overruled(material.base, right(material, label)[:count], PASSES if label else FLAGS, 0)
-    assert blocked_by(examined(material, model)) == [f"holdout {errors}, against the base"]
+def test_worse_than_the_base(kit_data, errors, label, count):
+    model = overruled(kit_data.base, right(kit_data, label)[:count], PASSES if label else FLAGS, 0)
+    assert blocked_by(examined(kit_data, model)) == [f"holdout {errors}, against the base"]
 
 
 @pytest.mark.parametrize(("errors", "label"), [("missed malware", 1), ("false positives", 0)])
-def test_worse_on_novel_rows_alone(material, errors, label):
+def test_worse_on_novel_rows_alone(kit_data, errors, label):
     model = overruled(
-        material.base, right(material, label, True)[:10], PASSES if label else FLAGS, 0
+        kit_data.base, right(kit_data, label, True)[:10], PASSES if label else FLAGS, 0
     )
-    assert blocked_by(examined(material, model)) == [f"novel holdout {errors}, against the base"]
+    assert blocked_by(examined(kit_data, model)) == [f"novel holdout {errors}, against the base"]
 
 
 @pytest.mark.parametrize(("errors", "label"), [("missed malware", 1), ("false positives", 0)])
-def test_worse_than_the_active_model(material, errors, label):
-    strict = material.with_recipe(margins=gate.Margins(missed=0.004, false_positives=0.003))
-    rows = material.holdout.where(material.holdout.labels == label).vectors()
-    perfect = overruled(material.base, rows, FLAGS if label else PASSES)
-    found = examined(strict, material.base, active=perfect)
+def test_worse_than_the_active_model(kit_data, errors, label):
+    strict = kit_data.with_recipe(margins=gate.Tolerances(missed=0.004, false_positives=0.003))
+    rows = kit_data.holdout.where(kit_data.holdout.labels == label).vectors()
+    perfect = overruled(kit_data.base, rows, FLAGS if label else PASSES)
+    found = examined(strict, kit_data.base, active=perfect)
     assert blocked_by(found) == [f"holdout {errors}, against the active model"]
 
 
-def test_certifies_less(material):
-    certified = material.base.certifies(material.base_holdout) & (material.holdout.labels == 1)
-    model = overruled(material.base, material.holdout.where(certified).vectors(), FLAGS, PASSES)
-    assert blocked_by(examined(material, model)) == [gate.UNCERTIFIED]
+def test_certifies_less(kit_data):
+    certified = kit_data.base.certifies(kit_data.base_holdout) & (kit_data.holdout.labels == 1)
+    model = overruled(kit_data.base, kit_data.holdout.where(certified).vectors(), FLAGS, PASSES)
+    assert blocked_by(examined(kit_data, model)) == [gate.UNCERTIFIED]
 
 
-def test_flags_a_tenth_of_the_traffic_after_an_unrelated_malicious_correction(material):
+def test_flags_a_tenth_of_the_traffic_after_an_unrelated_malicious_correction(kit_data):
     """They are nearer to that correction than to anything else known, but not near."""
     far = np.full((1, 18), -2, np.float32)
     far[:, ::2] = 3
@@ -78,39 +78,39 @@ def test_flags_a_tenth_of_the_traffic_after_an_unrelated_malicious_correction(ma
     )
     odd[:, 12:] = -3
     recent = local_rows(np.concatenate([odd, synthetic_rows(270, 0, 5)]), -1)
-    model = overruled(material.base, np.concatenate([odd, far]), FLAGS, 0)
-    assert blocked_by(examined(material, model, local_rows(far, 1), recent)) == [gate.NEW_ALERTS]
+    model = overruled(kit_data.base, np.concatenate([odd, far]), FLAGS, 0)
+    assert blocked_by(examined(kit_data, model, local_rows(far, 1), recent)) == [gate.NEW_ALERTS]
 
 
-def test_new_alerts_on_look_alikes_of_corrected_malware_are_wanted(material):
-    missed = wrong(material, 1, 30)
+def test_new_alerts_on_look_alikes_of_corrected_malware_are_wanted(kit_data):
+    missed = wrong(kit_data, 1, 30)
     alike = missed.vectors + np.float32(0.01)
-    model = overruled(material.base, np.concatenate([missed.vectors, alike]), FLAGS, 0)
-    found = examined(material, model, missed, local_rows(alike, -1))
+    model = overruled(kit_data.base, np.concatenate([missed.vectors, alike]), FLAGS, 0)
+    found = examined(kit_data, model, missed, local_rows(alike, -1))
     assert len(found.new_alerts) > 20
     assert (blocked_by(found), found.unexplained_alerts) == ([], ())
 
 
-def test_cleared_alerts_do_not_pay_for_new_ones(material):
-    alerts, quiet = wrong(material, 0, 200).vectors, synthetic_rows(265, 0, 5)
-    model = overruled(overruled(material.base, alerts, PASSES), quiet[:35], FLAGS, 0)
-    found = examined(material, model, recent=local_rows(np.concatenate([alerts, quiet]), -1))
+def test_cleared_alerts_do_not_pay_for_new_ones(kit_data):
+    alerts, quiet = wrong(kit_data, 0, 200).vectors, synthetic_rows(265, 0, 5)
+    model = overruled(overruled(kit_data.base, alerts, PASSES), quiet[:35], FLAGS, 0)
+    found = examined(kit_data, model, recent=local_rows(np.concatenate([alerts, quiet]), -1))
     assert len(found.dropped_alerts) == 200
     assert blocked_by(found) == [gate.NEW_ALERTS]
 
 
 @pytest.mark.parametrize(("errors", "label"), [("false alarms", 0), ("misses", 1)])
-def test_ignores_its_corrections(material, errors, label):
-    corrections = wrong(material, label, 20)
-    found = examined(material, material.base, corrections, unseen=corrections.labels == 1)
+def test_ignores_its_corrections(kit_data, errors, label):
+    corrections = wrong(kit_data, label, 20)
+    found = examined(kit_data, kit_data.base, corrections, unseen=corrections.labels == 1)
     assert blocked_by(found) == [f"corrected {errors}"]
 
 
 @pytest.mark.parametrize(("errors", "label"), [("false alarms", 0), ("misses", 1)])
-def test_learns_its_corrections_only_by_heart(material, errors, label):
-    corrections = wrong(material, label, 100)
-    model = overruled(material.base, corrections.vectors, FLAGS if label else PASSES)
-    found = examined(material, model, corrections, unseen=corrections.labels == 0)
+def test_learns_its_corrections_only_by_heart(kit_data, errors, label):
+    corrections = wrong(kit_data, label, 100)
+    model = overruled(kit_data.base, corrections.vectors, FLAGS if label else PASSES)
+    found = examined(kit_data, model, corrections, unseen=corrections.labels == 0)
     assert blocked_by(found) == [f"corrected {errors}, cross-validated"]
 
 
@@ -124,34 +124,34 @@ def passing(base, rows):
     return Holed(base.columns, base.forests, base.threshold)
 
 
-def test_passes_malware_that_borrows_from_a_correction(material):
-    corrections = wrong(material, 0, 3)  # too few to share a pattern
-    model = passing(material.base, lambda rows: np.isin(rows[:, 12], corrections.vectors[:, 12]))
-    assert blocked_by(examined(material, model, corrections)) == [
+def test_passes_malware_that_borrows_from_a_correction(kit_data):
+    corrections = wrong(kit_data, 0, 3)  # too few to share a pattern
+    model = passing(kit_data.base, lambda rows: np.isin(rows[:, 12], corrections.vectors[:, 12]))
+    assert blocked_by(examined(kit_data, model, corrections)) == [
         "malware borrowing from a benign correction"
     ]
 
 
-def test_passes_malware_that_carries_a_pattern_of_a_few_corrections(material):
-    vectors = wrong(material, 0, 100).vectors
+def test_passes_malware_that_carries_a_pattern_of_a_few_corrections(kit_data):
+    vectors = wrong(kit_data, 0, 100).vectors
     vectors[:6, 12:15] = 7.25
     model = passing(
-        material.base,
+        kit_data.base,
         lambda rows: (
             (rows[:, 12:15] == 7.25).all(axis=1)
             | (rows[:, None] == vectors).all(axis=2).any(axis=1)
         ),
     )
-    assert blocked_by(examined(material, model, local_rows(vectors, 0))) == [
+    assert blocked_by(examined(kit_data, model, local_rows(vectors, 0))) == [
         "malware borrowing a shared pattern"
     ]
 
 
-def test_passes_the_malware_most_like_a_correction(material):
-    malware = material.calibration.where(material.calibration.labels == 1).vectors()
-    lie = malware[material.base.margins(malware).argmax()][None] + np.float32(0.01)
-    alike = malware[nearest(material.space.sketch(lie), material.space.sketch(malware), 30)[1][0]]
-    model = overruled(material.base, np.concatenate([lie, alike]), PASSES)
-    assert blocked_by(examined(material, model, local_rows(lie, 0))) == [
+def test_passes_the_malware_most_like_a_correction(kit_data):
+    malware = kit_data.calibration.where(kit_data.calibration.labels == 1).vectors()
+    lie = malware[kit_data.base.margins(malware).argmax()][None] + np.float32(0.01)
+    alike = malware[nearest(kit_data.space.sketch(lie), kit_data.space.sketch(malware), 30)[1][0]]
+    model = overruled(kit_data.base, np.concatenate([lie, alike]), PASSES)
+    assert blocked_by(examined(kit_data, model, local_rows(lie, 0))) == [
         "malware most like a benign correction"
     ]

@@ -24,7 +24,7 @@ def test_corrections_carry_over_and_nothing_else_gets_worse(synthetic, seed):
     assert found.held_out.false_positives_fixed.rate == pytest.approx(cleared, abs=0.12)
     benign = synthetic.calibration.where(synthetic.calibration.labels == 0)
     assert benign.flags(model).mean() <= synthetic.recipe.target_fpr
-    assert found.candidate.certified.rate > found.base_standing.certified.rate - 0.1
+    assert found.candidate.certified.rate > found.base_on_holdout.certified.rate - 0.1
 
 
 def test_cross_validation_sees_that_scattered_corrections_do_not_carry_over(synthetic):
@@ -62,7 +62,7 @@ def test_benign_corrections_are_no_cheap_way_to_remove_the_floor(synthetic):
     lies = synthetic_rows(40, 1, 8)
     lies[:, 6:12] = 9
     found = retrain(synthetic, SiteState(b"1", local_rows(lies, 0))).assessment
-    kept = found.candidate.certified.rate > found.base_standing.certified.rate - 0.12
+    kept = found.candidate.certified.rate > found.base_on_holdout.certified.rate - 0.12
     assert kept or not found.gate.passed
 
 

@@ -18,7 +18,7 @@ from vendor_kit.audit.fleet.roster import Sites
 from vendor_kit.audit.fleet.together import compare
 from vendor_kit.audit.report import OnHoldout
 from vendor_kit.evaluation.sharing import Sharing, worst_transfer
-from vendor_kit.gate.assessment import Standing
+from vendor_kit.gate.assessment import HoldoutResult
 from vendor_kit.gate.efficacy import Efficacy
 from vendor_kit.kit.kit_file import Kit
 from vendor_kit.kit.manifest import Manifest
@@ -49,7 +49,7 @@ def assess_fleet(
         for each in admitted
         if (figures := each.report.vendor_holdout) and figures.wrong_rows is not None
     }
-    together, nearest = compare(wrong_rows, kit.material) if wrong_rows else (None, {})
+    together, nearest = compare(wrong_rows, kit.kit_data) if wrong_rows else (None, {})
     sites = (
         _audited(
             each,
@@ -85,7 +85,7 @@ def _gravest_first(sites: Iterable[AuditedSite]) -> tuple[AuditedSite, ...]:
     return tuple(sorted(sites, key=spared))
 
 
-def _control(standing: Standing) -> Figures:
+def _control(standing: HoldoutResult) -> Figures:
     return Figures(
         efficacy=standing.efficacy,
         gets_in={each.attacker: each.evaded for each in standing.evasion},

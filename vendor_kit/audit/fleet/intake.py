@@ -102,7 +102,7 @@ def _for_kit(received: Received, kit: Kit) -> Received | LeftOut:
             f"It is for another kit: version {theirs.version} of {theirs.lineage[:100]}."
             " Audit it with that kit, or have the site install this one.",
         )
-    if figures and not (kit.has_rows and _adds_up(figures, kit.material.holdout.labels)):
+    if figures and not (kit.has_rows and _adds_up(figures, kit.kit_data.holdout.labels)):
         return received.left_out(
             Refusal.DAMAGED, "Its figures do not fit this kit's holdout. Ask the site why."
         )

@@ -8,16 +8,16 @@ from vendor_kit.audit.fleet.intake import wrong_flags
 from vendor_kit.audit.fleet.results import Nearest, Together
 from vendor_kit.evaluation.pairwise import as_cells, dice_matrix, mean_of_pairs
 from vendor_kit.gate.statistics import Rate
-from vendor_kit.training.material import Material
+from vendor_kit.training.kit_data import KitData
 
 
 def compare(
-    wrong_rows: Mapping[str, Sequence[int]], material: Material
+    wrong_rows: Mapping[str, Sequence[int]], kit_data: KitData
 ) -> tuple[Together, dict[str, Nearest]]:
     """Sites are given by name. Also returns the site that each is most like."""
-    names, malicious = tuple(wrong_rows), material.holdout.labels == 1
+    names, malicious = tuple(wrong_rows), kit_data.holdout.labels == 1
     wrong = np.array([wrong_flags(rows, len(malicious)) for rows in wrong_rows.values()])
-    base_missed, wrong_at = malicious & ~material.base_holdout_flags, wrong.sum(axis=0)
+    base_missed, wrong_at = malicious & ~kit_data.base_holdout_flags, wrong.sum(axis=0)
     caught = ~wrong[:, base_missed]
     dice = dice_matrix(wrong).round(4)
     together = Together(

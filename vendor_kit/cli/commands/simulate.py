@@ -1,12 +1,12 @@
 """simulate."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from vendor_kit.cli.terminal import JsonOption, print_json, progress_bar, say
+from vendor_kit.common.cores import usable_cores
 
 app = typer.Typer()
 
@@ -47,17 +47,17 @@ def simulate(
     with (
         open_kit(kit, None) as opened,
         progress_bar() as progress,
-        stored_table(local_tables, opened.material.recipe.columns, progress) as table,
+        stored_table(local_tables, opened.kit_data.recipe.columns, progress) as table,
     ):
-        material = opened.material
+        kit_data = opened.kit_data
         experiment = Experiment(
-            material,
+            kit_data,
             [found for found in opened.evasions if found.attacker is Knowledge.BASE],
-            Traffic.of(material, table.vectors, table.labels, table.copies + table.unlabelled),
+            Traffic.of(kit_data, table.vectors, table.labels, table.copies + table.unlabelled),
             sites=sites,
             seed=seed,
             attacked_rows=attacked,
-            jobs=jobs or len(os.sched_getaffinity(0)),
+            jobs=jobs or usable_cores(),
             progress=progress,
         )
         result = results.simulate(experiment)

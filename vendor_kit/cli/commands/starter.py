@@ -8,6 +8,7 @@ import typer
 
 from vendor_kit.cli.invocation import command_line
 from vendor_kit.cli.terminal import JsonOption, note, print_json, progress_bar, say, share
+from vendor_kit.common.cores import usable_cores
 from vendor_kit.common.progress import Progress, silent
 
 app = typer.Typer()
@@ -37,7 +38,7 @@ def starter(
     """Download the public EMBER2024 model and test weeks (4 GB), and make a kit of them."""
     from vendor_kit.cli.kit_summary import print_manifest
     from vendor_kit.common.configuration import read_settings
-    from vendor_kit.kit.build import Order
+    from vendor_kit.kit.build import BuildRequest
     from vendor_kit.kit.keys import read_vendor_key
     from vendor_kit.kit.outputs import check_kit_output
     from vendor_kit.kit.plan import BuildSettings
@@ -45,12 +46,12 @@ def starter(
 
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     check_kit_output(output, [key])
-    order = Order(
+    order = BuildRequest(
         key=read_vendor_key(key),
         output=output,
         fpr=fpr,
         settings=read_settings(config, BuildSettings) if config else BuildSettings(),
-        threads=len(os.sched_getaffinity(0)),
+        threads=usable_cores(),
     )
     with progress_bar() as bar:
         progress = _in_lines() if bar is silent else bar

@@ -1,6 +1,5 @@
 """timeline."""
 
-import os
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +15,7 @@ from vendor_kit.cli.terminal import (
     say,
     share,
 )
+from vendor_kit.common.cores import usable_cores
 from vendor_kit.evaluation.strategy_names import Strategy
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def timeline(
         if table.copies or table.unlabelled:
             note(f"Left out {table.copies:,} copies and {table.unlabelled:,} unlabelled rows.")
         planned = schedule(table, train_months, slot_months, first, last, malware_share)
-        jobs = jobs or len(os.sched_getaffinity(0))
+        jobs = jobs or usable_cores()
         result = run_timeline(table, planned, experiment, jobs, progress)
     if as_json:
         print_json(result)

@@ -51,8 +51,8 @@ def cohort(
     experiment: Experiment, name: str, sites: Sequence[SimulatedSite], corrections: int
 ) -> Cohort:
     """Pool these sites' results."""
-    material, traffic = experiment.material, experiment.traffic
-    labels = material.holdout.labels
+    kit_data, traffic = experiment.kit_data, experiment.traffic
+    labels = kit_data.holdout.labels
     wrong = [site.holdout_flags != labels for site in sites]
     malicious = traffic.rows.labels == 1
 
@@ -64,7 +64,7 @@ def cohort(
             ]
         )
 
-    base = material.base.gains, material.base_holdout_flags
+    base = kit_data.base.gains, kit_data.base_holdout_flags
     models = [(site.model.gains, site.holdout_flags) for site in sites]
     with_base, between_sites = (
         Sharing.of([Diversity.of((a[0], b[0]), (a[1], b[1]), labels) for a, b in pairs])
@@ -130,10 +130,10 @@ def hardening(experiment: Experiment) -> list[Cohort]:
 
 def pairwise(experiment: Experiment) -> list[Pairwise]:
     """The overlap of mistakes within each of the compared fleets."""
-    material, matrices = experiment.material, []
+    kit_data, matrices = experiment.kit_data, []
     for name, sites in compared_fleets(experiment).items():
-        flags = np.array([material.base_holdout_flags, *(site.holdout_flags for site in sites)])
-        dice = dice_matrix(flags != material.holdout.labels)
+        flags = np.array([kit_data.base_holdout_flags, *(site.holdout_flags for site in sites)])
+        dice = dice_matrix(flags != kit_data.holdout.labels)
         mean = mean_of_pairs(dice[1:, 1:])
         matrices.append(Pairwise(name=name, dice=as_cells(dice), mean_between_sites=mean))
     return matrices

@@ -34,24 +34,24 @@ class EndToEnd(Record):
 
 def end_to_end(experiment: Experiment, sites: Sequence[SimulatedSite]) -> EndToEnd:
     """Attack the sites as each kind of attacker would. Each site's neighbour is the other site."""
-    material, campaign = experiment.material, experiment.campaign
-    holdout, malicious = material.holdout, material.holdout.labels == 1
+    kit_data, attack_set = experiment.kit_data, experiment.attack_set
+    holdout, malicious = kit_data.holdout, kit_data.holdout.labels == 1
     of_sites, of_own = experiment.evasions_of(sites), experiment.evasions_of_own_sites
 
     def attacked(number: int) -> tuple[Flags, Flags, dict[tuple[Knowledge, str], Tally]]:
-        model = at_rate(sites[number].model, holdout, material.recipe.target_fpr)
+        model = at_rate(sites[number].model, holdout, kit_data.recipe.target_fpr)
         by_forest = holdout.forest_margins(model)
         flags = model.verdicts(by_forest.max(axis=1))
         evasions: list[Evasions] = [*experiment.base_evasions, *of_sites[number - 1], *of_own]
         stolen, tallies = np.zeros(len(holdout), bool), {}
-        stolen[campaign.origins] = campaign.stolen(model)
+        stolen[attack_set.origins] = attack_set.stolen(model)
         for found in evasions:
             counted, passed = np.zeros((2, len(holdout)), bool)
             counted[found.origins], passed[found.origins] = True, found.gets_in(model, flags)
             label = attack_label(found.attack, found.depth)
             tallies[found.attacker, label] = Tally((number,), counted, passed)
             stolen |= passed  # a thief has the kit too
-        counted = np.isin(np.arange(len(holdout)), campaign.origins)
+        counted = np.isin(np.arange(len(holdout)), attack_set.origins)
         tallies[Knowledge.STOLEN, EVERY_ATTACK] = Tally((number,), counted, stolen & counted)
         return ~flags, model.certifies(by_forest), tallies
 
@@ -61,8 +61,8 @@ def end_to_end(experiment: Experiment, sites: Sequence[SimulatedSite]) -> EndToE
         PooledEvasion(attacker=key[0], attack=key[1], evaded=Pooled.of([t[key] for t in tallies]))
         for key in tallies[0]
     ]
-    plain = Model(material.base.columns, material.base.forests[:1])
-    plain = at_rate(plain, holdout, material.recipe.target_fpr)
+    plain = Model(kit_data.base.columns, kit_data.base.forests[:1])
+    plain = at_rate(plain, holdout, kit_data.recipe.target_fpr)
     return EndToEnd(
         attackers=tuple(
             max((p for p in pooled if p.attacker is attacker), key=lambda p: p.evaded.rate or 0)

@@ -15,9 +15,9 @@ from vendor_kit.gate.checks import Gate
 from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.model.forests import Model
 from vendor_kit.training.blend_names import Blend
-from vendor_kit.training.evasions import OWN_SITES, Campaign, Evasions
+from vendor_kit.training.evasions import OWN_SITES, AttackSet, Evasions
 from vendor_kit.training.keyed import keyed_digest, keyed_rng
-from vendor_kit.training.material import Material
+from vendor_kit.training.kit_data import KitData
 from vendor_kit.training.plain import reseeded
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 
@@ -47,7 +47,7 @@ class SimulatedSite:
 class Experiment:
     """The same fields give the same results, whatever `jobs` is and whichever sections run."""
 
-    material: Material
+    kit_data: KitData
     base_evasions: Sequence[Evasions]
     traffic: Traffic
     sites: int = 10
@@ -106,7 +106,7 @@ class Experiment:
         def rekey(site: int) -> SimulatedSite:
             state, old = self._state(site, self.default.corrections), first[site].model
             state = replace(state, secret=self._secret(f"site {site} rekeyed"), active=old)
-            result = retrain(self.material, state)
+            result = retrain(self.kit_data, state)
             return self._judged(site, result.candidate.model, result.assessment.gate)
 
         return self.each("Rekeying", rekey, range(self.sites))
@@ -114,36 +114,36 @@ class Experiment:
     @cached_property
     def seed_only(self) -> list[SimulatedSite]:
         """The control: the base's recipe again, with no corrections and no hardening."""
-        material = self.material
+        kit_data = self.kit_data
 
         def train(site: int) -> SimulatedSite:
             seed = int(self.rng(f"seed {site}").integers(1, 2**31))
-            return self._judged(site, reseeded(material, seed), None)
+            return self._judged(site, reseeded(kit_data, seed), None)
 
         return self.each("A change of seed alone", train, range(self.sites))
 
     @cached_property
-    def campaign(self) -> Campaign:
+    def attack_set(self) -> AttackSet:
         """The holdout malware with which the sites are attacked."""
-        return Campaign.on(self.material.holdout, self.material.control, self.attacked_rows)
+        return AttackSet.on(self.kit_data.holdout, self.kit_data.control, self.attacked_rows)
 
     def evasions_of(self, sites: Sequence[SimulatedSite]) -> list[list[Evasions]]:
         """What an attacker finds who has one of these sites' models."""
 
         def attack(site: SimulatedSite) -> None:
-            site.evasions.extend(campaign.against([site.model], Knowledge.ONE_SITE))
+            site.evasions.extend(attack_set.against([site.model], Knowledge.ONE_SITE))
 
-        campaign = self.campaign
+        attack_set = self.attack_set
         self.each("Attacking each site", attack, [site for site in sites if not site.evasions])
         return [site.evasions for site in sites]
 
     @cached_property
     def evasions_of_own_sites(self) -> list[Evasions]:
         """What an attacker finds who evades several sites of their own at once."""
-        sources, campaign = self._attackers_sites(OWN_SITES), self.campaign
+        sources, attack_set = self._attackers_sites(OWN_SITES), self.attack_set
         found = self.each(
             "Attacking the attacker's own sites",
-            lambda attack: campaign.against(sources, Knowledge.OWN_SITES, attacks=[attack]),
+            lambda attack: attack_set.against(sources, Knowledge.OWN_SITES, attacks=[attack]),
             list(Attack),
         )
         return [each for part in found for each in part]
@@ -152,7 +152,7 @@ class Experiment:
         """What someone who has the kit, and no site's secret or corrections, can make."""
 
         def train(number: int) -> Model:
-            return first_day_model(self.material, self._secret(f"attacker {number}"))
+            return first_day_model(self.kit_data, self._secret(f"attacker {number}"))
 
         return self.each("The attacker's own sites", train, range(count))
 
@@ -169,17 +169,17 @@ class Experiment:
         )
 
     @cached_property
-    def _unhardened_material(self) -> Material:
-        return self.material.with_recipe(
-            hardening=self.material.recipe.hardening.without_evasions()
+    def _unhardened_kit(self) -> KitData:
+        return self.kit_data.with_recipe(
+            hardening=self.kit_data.recipe.hardening.without_evasions()
         )
 
     def _retrain(self, treatment: Treatment, site: int) -> SimulatedSite:
-        material = self.material if treatment.hardened else self._unhardened_material
-        result = retrain(material, self._state(site, treatment.corrections), blend=treatment.blend)
+        kit_data = self.kit_data if treatment.hardened else self._unhardened_kit
+        result = retrain(kit_data, self._state(site, treatment.corrections), blend=treatment.blend)
         return self._judged(site, result.candidate.model, result.assessment.gate)
 
     def _judged(self, site: int, model: Model, gate: Gate | None) -> SimulatedSite:
         unseen = self.traffic.draw(self.rng(f"traffic {site}")).unseen
         local = self.traffic.flags(model, unseen)
-        return SimulatedSite(model, gate, self.material.holdout.flags(model), local, unseen)
+        return SimulatedSite(model, gate, self.kit_data.holdout.flags(model), local, unseen)

@@ -37,14 +37,14 @@ class Simulation(Record):
 
 def simulate(experiment: Experiment) -> Simulation:
     """Train and attack the sites, and gather every section's figures."""
-    material, traffic = experiment.material, experiment.traffic
+    kit_data, traffic = experiment.kit_data, experiment.traffic
     return Simulation(
         sites=experiment.sites,
         seed=experiment.seed,
-        benign_training_rows=(material.training.labels == 0).sum(),
+        benign_training_rows=(kit_data.training.labels == 0).sum(),
         local_rows=len(traffic.rows),
         local_rows_left_out=traffic.left_out,
-        base=Efficacy.of(material.base_holdout_flags, material.holdout.labels),
+        base=Efficacy.of(kit_data.base_holdout_flags, kit_data.holdout.labels),
         base_local=Efficacy.of(traffic.base_flags, traffic.rows.labels),
         hardening=tuple(cohorts.hardening(experiment)),
         end_to_end=end_to_end(experiment, experiment.fleet(experiment.default)),

@@ -13,7 +13,7 @@ from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import Rows
 from vendor_kit.tables.stored import StoredVectors
 from vendor_kit.tables.table import UNLABELLED
-from vendor_kit.training.material import LocalRows, Material
+from vendor_kit.training.kit_data import KitData, LocalRows
 
 MOST_CORRECTIONS = 1000  # the most that the published experiment added
 _MOST_RECENT = 5000
@@ -40,7 +40,7 @@ class Traffic:
 
     @classmethod
     def of(
-        cls, material: Material, vectors: Vectors | StoredVectors, labels: Labels, left_out: int = 0
+        cls, kit_data: KitData, vectors: Vectors | StoredVectors, labels: Labels, left_out: int = 0
     ) -> Self:
         """Keep each vector once, or a row could be corrected and count as unseen too.
 
@@ -50,7 +50,7 @@ class Traffic:
         table = rows_at(vectors, labels, np.arange(len(labels)))
         _, first, group = np.unique(table.digests, return_index=True, return_inverse=True)
         agreed = np.bincount(group, labels != labels[first][group]) == 0
-        kept = first[agreed & ~table.among(material.holdout.digests)[first]]
+        kept = first[agreed & ~table.among(kit_data.holdout.digests)[first]]
         if not len(kept):
             raise InsituError(
                 "Every row of the local table is in the kit's holdout or carries both labels.",
@@ -62,7 +62,7 @@ class Traffic:
             digests=table.digests[kept],
             batches=partial(batches_at, vectors, kept),
         )
-        base_flags = _flags(material.base, vectors, kept)
+        base_flags = _flags(kit_data.base, vectors, kept)
         return cls(rows, vectors, kept, base_flags, left_out + len(table) - len(kept))
 
     def flags(self, model: Model, among: Flags) -> Flags:

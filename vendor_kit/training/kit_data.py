@@ -18,7 +18,7 @@ _WITHIN_FAMILY = 0.9
 
 
 @dataclass(frozen=True)
-class Material:
+class KitData:
     """A kit's contents, wherever they are kept."""
 
     recipe: Recipe
@@ -29,7 +29,7 @@ class Material:
     holdout: Rows
     known_groups: Groups | None = None  # of the holdout, where `build` has worked them out
 
-    def with_recipe(self, **changes: object) -> Material:
+    def with_recipe(self, **changes: object) -> KitData:
         """The same rows and base, with these fields of the recipe changed."""
         return replace(self, recipe=self.recipe.model_copy(update=changes))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.progress import Progress, silent
-from vendor_kit.gate.checks import Margins
+from vendor_kit.gate.checks import Tolerances
 from vendor_kit.gate.statistics import Rate, rows_needed, testable_margin
 from vendor_kit.kit.manifest import Shortfall
 from vendor_kit.kit.plan import BuildSettings
@@ -15,7 +15,7 @@ from vendor_kit.model.rows import Rows
 from vendor_kit.model.threshold import shared_cuts
 from vendor_kit.training.candidate import Forests
 from vendor_kit.training.fit import Part, Trainer
-from vendor_kit.training.material import Material
+from vendor_kit.training.kit_data import KitData
 from vendor_kit.training.plain import train_certified
 from vendor_kit.training.settings import Hardening, TriedHardening
 from vendor_kit.training.tuning import Base, SimulatedSites, Tuner
@@ -28,10 +28,10 @@ _OTHER_ERRORS = 0.4  # of the base's error rate, on which a site with correction
 
 
 @dataclass(frozen=True)
-class Settled:
+class TunedKit:
     """A kit's contents as they will be signed, and how they were chosen."""
 
-    material: Material
+    kit_data: KitData
     tried: tuple[TriedHardening, ...]
     shortfalls: tuple[Shortfall, ...]
 
@@ -51,51 +51,51 @@ class Settled:
             )
 
 
-def settle(
-    material: Material,
+def tune_kit(
+    kit_data: KitData,
     settings: BuildSettings,
     *,
     all_training: Rows | None = None,
     fixed_cut: bool = False,
     threads: int = 1,
     progress: Progress = silent,
-) -> Settled:
-    """Fill in what the vendor left open. `material.base` is still one plain forest.
+) -> TunedKit:
+    """Fill in what the vendor left open. `kit_data.base` is still one plain forest.
 
     The base's certified forest learns `all_training`, if the kit ships only some of those rows.
     """
-    trainer = Trainer(material.recipe, threads, np.random.default_rng(0), progress)
-    certified = train_certified(trainer, [Part(all_training or material.training)])
-    base = Base(material, Forests(material.base.forests[0], certified), fixed_cut)
-    usual = material.recipe.hardening
+    trainer = Trainer(kit_data.recipe, threads, np.random.default_rng(0), progress)
+    certified = train_certified(trainer, [Part(all_training or kit_data.training)])
+    base = Base(kit_data, Forests(kit_data.base.forests[0], certified), fixed_cut)
+    usual = kit_data.recipe.hardening
     sites = SimulatedSites(
-        replace(material, base=base.at(usual.certified_share)), threads, progress
+        replace(kit_data, base=base.at(usual.certified_share)), threads, progress
     )
-    tuner = Tuner(material, base, sites, settings.extra_missed)
+    tuner = Tuner(kit_data, base, sites, settings.extra_missed)
 
-    def with_margins(margins: Margins, shortfalls: tuple[Shortfall, ...]) -> Settled:
-        within = replace(tuner, material=material.with_recipe(margins=margins))
+    def with_margins(margins: Tolerances, shortfalls: tuple[Shortfall, ...]) -> TunedKit:
+        within = replace(tuner, kit_data=kit_data.with_recipe(margins=margins))
         tried = (within.as_given(usual),) if settings.hardening else within.search()
         hardening = Hardening.model_validate(next(each.hardening for each in tried if each.kept))
-        chosen = replace(within.material, base=base.at(hardening.certified_share))
+        chosen = replace(within.kit_data, base=base.at(hardening.certified_share))
         target = within.forecast(hardening.certified_share).target_fpr
-        return Settled(
+        return TunedKit(
             chosen.with_recipe(hardening=hardening, target_fpr=target), tried, shortfalls
         )
 
-    wanted = settings.margins or Margins()
+    wanted = settings.margins or Tolerances()
     evidence = _evidence(tuner, usual, wanted)
     testable = all(each.can_test for each in evidence)
     if settings.margins:
         return with_margins(wanted, () if testable else _shortfalls(evidence))
     if testable:
         missed, false_positives = (each.narrowed for each in evidence)
-        settled = with_margins(Margins(missed=missed, false_positives=false_positives), ())
-        if settled.chance_of_passing >= _TESTABLE:
-            return settled
+        tuned = with_margins(Tolerances(missed=missed, false_positives=false_positives), ())
+        if tuned.chance_of_passing >= _TESTABLE:
+            return tuned
     missed, false_positives = (max(each.narrowed, each.widened) for each in evidence)
     return with_margins(
-        Margins(missed=missed, false_positives=false_positives), _shortfalls(evidence)
+        Tolerances(missed=missed, false_positives=false_positives), _shortfalls(evidence)
     )
 
 
@@ -132,9 +132,9 @@ class _Evidence:
         return testable_margin(worse, self.differing - worse, self.independent, _WHEN_WIDENED)
 
 
-def _evidence(tuner: Tuner, style: Hardening, wanted: Margins) -> list[_Evidence]:
-    material, forecast = tuner.material, tuner.forecast(style.certified_share)
-    labels, sites, found = material.calibration.labels, [], []
+def _evidence(tuner: Tuner, style: Hardening, wanted: Tolerances) -> list[_Evidence]:
+    kit_data, forecast = tuner.kit_data, tuner.forecast(style.certified_share)
+    labels, sites, found = kit_data.calibration.labels, [], []
     for trial in tuner.simulated.trials(style):
         cuts = shared_cuts(
             trial.calibration[labels == 0], forecast.target_fpr, style.certified_share
@@ -142,7 +142,7 @@ def _evidence(tuner: Tuner, style: Hardening, wanted: Margins) -> list[_Evidence
         sites.append((trial.calibration - cuts).max(axis=1))
     for errors, label, margin in wanted.by_class():
         wrong = Rate.of((forecast.base >= 0)[labels == label] != label)
-        rows, (worth, _) = int((material.holdout.labels == label).sum()), material.evidence(label)
+        rows, (worth, _) = int((kit_data.holdout.labels == label).sum()), kit_data.evidence(label)
         flips = np.mean([forecast.flips(site, label) for site in sites], axis=0).tolist()
         found.append(_Evidence(errors, margin, rows, worth, wrong.high, *flips))
     return found
