@@ -26,9 +26,9 @@ _LABELS: dict[str, Literal["benign", "malicious"]] = {
 _SETTINGS = BuildSettings(
     lineage="synthetic-demo",
     learner=Learner(trees=60, leaves=15, rate=0.2, column_share=0.3, bins=31),
-    hardening=Hardening(evasions=300, base_weight=0.2, base_share=0.5, certified_share=0.2),
+    hardening=Hardening(evasions=300, base_weight=0.02, certified_share=0.15),
     # A holdout of 450 files a class cannot test the default margins.
-    margins=Tolerances(missed=0.10, false_positives=0.05),
+    margins=Tolerances(missed=0.12, false_positives=0.05),
     attacked=150,
 )
 

@@ -1,11 +1,14 @@
 """The one place that trains with LightGBM."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import lightgbm
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from vendor_kit.common.arrays import Flags, Floats, Vectors
 from vendor_kit.common.progress import Progress, silent
@@ -19,6 +22,8 @@ _CELLS_FOR_THREADS = 1 << 24  # below this, waking threads costs more than they 
 _CELLS_HELD = 1 << 26  # past this, rows are read again rather than kept
 _BINNED_CELLS = 1 << 23
 _FEWEST_BINNED_ROWS = 3000
+_SECONDS_WATCHED = 0.5
+_LEAST_USE = 0.6  # of each thread's core
 _STIFFNESS = 0.25  # of the hinge; the log loss is never stiffer
 
 
@@ -43,7 +48,7 @@ class _Stream(lightgbm.Sequence):
         return served
 
 
-def parameters(learner: Learner, threads: int, seed: int) -> dict[str, Any]:
+def parameters(learner: Learner, seed: int) -> dict[str, Any]:
     """LightGBM's settings, chosen so that the same inputs give the same model."""
     return {
         "objective": "binary",
@@ -55,12 +60,22 @@ def parameters(learner: Learner, threads: int, seed: int) -> dict[str, Any]:
         "lambda_l2": learner.l2,
         "feature_pre_filter": False,
         "seed": seed,
-        "num_threads": threads,
         # Left to choose a layout, LightGBM times both, and the model depends on which won.
         "deterministic": True,
         "force_row_wise" if learner.column_share > 0.5 else "force_col_wise": True,
         "verbosity": -1,
     }
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _use_threads(count: int) -> None:
+    """For the calling thread's fits. LightGBM's own setting holds for the whole process, and
+    changing it during a fit changes the columns that are drawn."""
+    _openmp().limit(limits=count)
 
 
 @dataclass(frozen=True)
@@ -145,7 +160,8 @@ class Trainer:
 
         restrained = np.isfinite(ceilings).any()
         threads = self.threads if len(rows) * rows.width > _CELLS_FOR_THREADS else 1
-        chosen = parameters(self.recipe.learner, threads, int(self.rng.integers(2**31)))
+        _use_threads(threads)
+        chosen = parameters(self.recipe.learner, int(self.rng.integers(2**31)))
         if restrained:
             chosen["objective"] = "none"
         if start:
@@ -169,8 +185,14 @@ class Trainer:
             params=chosen,
         )
         booster = lightgbm.Booster(chosen, dataset.construct())
+        began = time.perf_counter(), time.process_time()
         for tree in range(trees):
             booster.update(fobj=objective if restrained else None)
             self.progress("Training", tree + 1, trees)
+            if threads > 1 and (wall := time.perf_counter() - began[0]) > _SECONDS_WATCHED:
+                # On a busy host, threads mostly wait for each other. Their number changes no tree.
+                if (cores := (time.process_time() - began[1]) / wall) < _LEAST_USE * threads:
+                    _use_threads(threads := max(1, int(cores)))
+                began = time.perf_counter(), time.process_time()
         new = widened(booster.model_to_string(), places, width)
         return Forest((*start.boosters, new), start.offset) if start else Forest((new,))

@@ -5,8 +5,10 @@ import pytest
 
 from tests.bad_candidates import blocked_by
 from tests.traffic import local_rows, synthetic_in_house, synthetic_rows
+from vendor_kit.training import fit
 from vendor_kit.training.local import restraining_scans
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
+from vendor_kit.training.settings import Hardening, Learner
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -72,3 +74,18 @@ def test_each_refusal_on_the_same_evidence_raises_the_bar(synthetic):
     again = retrain(synthetic, SiteState(b"1", refused=refused)).assessment
     assert (first.assessment.attempt, again.attempt) == (1, 3)
     assert "try 3 on the same evidence" in again.gate.checks[0].reason
+
+
+@pytest.mark.parametrize("column_share", [0.4, 1])
+def test_giving_up_threads_on_a_busy_host_changes_no_tree(synthetic, monkeypatch, column_share):
+    """LightGBM lays its bins out by column for the first share, and by row for the second."""
+    kit_data = synthetic.with_recipe(
+        hardening=Hardening(evasions=0), learner=Learner(trees=20, column_share=column_share)
+    )
+    monkeypatch.setattr(fit, "_CELLS_FOR_THREADS", 0)
+    monkeypatch.setattr(fit, "_SECONDS_WATCHED", 0)
+    digests = set()
+    for least_use in (0, 9):
+        monkeypatch.setattr(fit, "_LEAST_USE", least_use)
+        digests.add(first_day_model(kit_data, b"1", threads=2).digest)
+    assert len(digests) == 1
