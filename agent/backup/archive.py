@@ -27,7 +27,7 @@ _SITE_FILE = r"^(site\.(db|toml)|(keys|kits|models)/\w[\w.-]*)$"
 _ENCRYPTED = 1
 
 
-class Member(Record):
+class BackupMember(Record):
     """One file of a backup."""
 
     name: str = Field(pattern=_SITE_FILE)
@@ -42,15 +42,15 @@ class BackupManifest(Record):
     created: datetime
     insitu: str
     log_head: str
-    members: tuple[Member, ...] = Field(fail_fast=True)
+    members: tuple[BackupMember, ...] = Field(fail_fast=True)
 
 
-def _copy(name: str, source: IO[bytes], target: IO[bytes]) -> Member:
+def _copy(name: str, source: IO[bytes], target: IO[bytes]) -> BackupMember:
     digest, size = hashlib.sha256(), 0
     while chunk := source.read(_CHUNK_BYTES):
         digest.update(chunk)
         size += target.write(chunk)
-    return Member(name=name, size=size, sha256=digest.hexdigest())
+    return BackupMember(name=name, size=size, sha256=digest.hexdigest())
 
 
 def _private(name: str) -> zipfile.ZipInfo:
@@ -59,7 +59,7 @@ def _private(name: str) -> zipfile.ZipInfo:
     return entry
 
 
-def add_member(archive: zipfile.ZipFile, name: str, source: IO[bytes]) -> Member:
+def add_member(archive: zipfile.ZipFile, name: str, source: IO[bytes]) -> BackupMember:
     """Copy a file into the archive, and describe it for the manifest."""
     with archive.open(_private(name), "w", force_zip64=True) as target:
         return _copy(name, source, target)
@@ -96,7 +96,7 @@ class Backup:
         if sum(member.size for member in self.manifest.members) > size:
             raise zipfile.BadZipFile("its members overlap or repeat")
 
-    def unpack(self, member: Member, target: IO[bytes]) -> None:
+    def unpack(self, member: BackupMember, target: IO[bytes]) -> None:
         """Copy a member out, and raise an error if it is not what the manifest says."""
         with self._archive.open(member.name) as source:
             if _copy(member.name, source, target) != member:

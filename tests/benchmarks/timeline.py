@@ -14,10 +14,10 @@ from tests.android import UNTOUCHED, android
 from vendor_kit.evaluation.decay import aut
 from vendor_kit.evaluation.slots import schedule
 from vendor_kit.evaluation.strategy_names import Strategy
-from vendor_kit.evaluation.timeline import Experiment, Gain, run_timeline
+from vendor_kit.evaluation.timeline import Gain, TimelineExperiment, run_timeline
 from vendor_kit.kit.plan import BuildSettings
 
-BUDGET = Experiment().budget
+BUDGET = TimelineExperiment().budget
 HALF_SEEDS = 3
 QUICK = BuildSettings(
     learner={"trees": 10},
@@ -57,7 +57,7 @@ def run(small: bool) -> dict:
     settings, seeds = (QUICK, 2) if small else (BuildSettings(), 5)
 
     def play(*strategies, **options):
-        experiment = Experiment(strategies, settings=settings, **options)
+        experiment = TimelineExperiment(strategies, settings=settings, **options)
         timeline = run_timeline(table, planned, experiment, jobs)
         return timeline, {result.strategy: result for result in timeline.strategies}
 

@@ -20,7 +20,7 @@ _PROGRESS = 1e-5  # raw units
 _TRIES_AT_ONCE = 128
 
 
-class Position(NamedTuple):
+class AttackPosition(NamedTuple):
     """A vector's paths through the trees, so that a move rescores only the trees that test it."""
 
     outputs: Floats  # of each tree
@@ -30,10 +30,10 @@ class Position(NamedTuple):
     tested: NDArray[np.int32]  # how many splits on those paths test each column
 
 
-def new_position(nodes: Nodes, width: int) -> Position:
+def new_position(nodes: Nodes, width: int) -> AttackPosition:
     """Scratch space for searching these trees, which one thread may use for many rows."""
     trees, forests = len(nodes.roots), len(nodes.offsets)
-    return Position(
+    return AttackPosition(
         np.zeros(trees),
         nodes.offsets.copy(),
         np.zeros(forests),
@@ -51,7 +51,7 @@ def _excess(totals: Floats) -> float:
 
 
 @inner
-def _trace(nodes: Nodes, at: Position, tree: int, vector: Vectors, sign: int) -> None:
+def _trace(nodes: Nodes, at: AttackPosition, tree: int, vector: Vectors, sign: int) -> None:
     """Add (+1) or take back (-1) one tree's path."""
     node = int(nodes.roots[tree])
     while nodes.column[node] >= 0:
@@ -63,13 +63,13 @@ def _trace(nodes: Nodes, at: Position, tree: int, vector: Vectors, sign: int) ->
 
 
 @inner
-def _trace_all(nodes: Nodes, at: Position, vector: Vectors, sign: int) -> None:
+def _trace_all(nodes: Nodes, at: AttackPosition, vector: Vectors, sign: int) -> None:
     for tree in range(len(nodes.roots)):
         _trace(nodes, at, tree, vector, sign)
 
 
 @inner
-def _gain(nodes: Nodes, at: Position, vector: Vectors, column: int, cell: float) -> float:
+def _gain(nodes: Nodes, at: AttackPosition, vector: Vectors, column: int, cell: float) -> float:
     """How much nearer the goal this move would come."""
     before = vector[column]
     vector[column] = cell
@@ -84,7 +84,7 @@ def _gain(nodes: Nodes, at: Position, vector: Vectors, column: int, cell: float)
 
 
 @inner
-def _move(nodes: Nodes, at: Position, vector: Vectors, column: int, cell: float) -> None:
+def _move(nodes: Nodes, at: AttackPosition, vector: Vectors, column: int, cell: float) -> None:
     before = vector[column]
     for tree in range(len(nodes.roots)):
         if at.on_path[column, tree]:
@@ -130,7 +130,7 @@ def retry(
 @kernel
 def climb(
     nodes: Nodes,
-    at: Position,
+    at: AttackPosition,
     vector: Vectors,
     floor: Vectors,
     columns: Indices,
@@ -161,7 +161,7 @@ def climb(
 @kernel
 def greedy(
     nodes: Nodes,
-    at: Position,
+    at: AttackPosition,
     vector: Vectors,
     floor: Vectors,
     columns: Indices,

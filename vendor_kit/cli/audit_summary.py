@@ -1,6 +1,6 @@
 """An audit in words."""
 
-from vendor_kit.audit.fleet.results import AuditedSite, Figures, FleetAudit, Together
+from vendor_kit.audit.fleet.results import AuditedSite, FleetAudit, ModelFigures, Together
 from vendor_kit.cli.shares import percent
 from vendor_kit.cli.terminal import print_table, say
 
@@ -54,7 +54,7 @@ def _row(site: AuditedSite) -> tuple[str, ...]:
     return site.name, *_figures(site.figures), nearest, site.key + (" (new)" if site.new else "")
 
 
-def _figures(found: Figures | None) -> tuple[str, ...]:
+def _figures(found: ModelFigures | None) -> tuple[str, ...]:
     if not found:
         return ("n/a",) * len(_FIGURES)
     errors = found.efficacy.missed, found.novel_missed, found.efficacy.false_positives

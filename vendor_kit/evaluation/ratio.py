@@ -24,7 +24,7 @@ MOST_ERROR: dict[Target, float] = {"f1": 0.10, "recall": 0.05, "precision": 0.15
 _STEP, _HIGHEST = 0.05, 0.6
 
 
-class Trial(Record):
+class RatioTrial(Record):
     """How one share of malware in training fared."""
 
     share: float
@@ -38,7 +38,7 @@ class RatioSearch(Record):
     target: Target
     natural: float  # the malware share of the validation months
     best: float
-    trials: tuple[Trial, ...]
+    trials: tuple[RatioTrial, ...]
 
 
 def downsample(labels: Labels, share: float, rng: np.random.Generator) -> Indices:
@@ -80,7 +80,7 @@ def search_ratio(
             Counts.of, np.split(flagged, ends), (labels[rows] for rows in slots), strict=False
         )
         trials.append(
-            Trial(
+            RatioTrial(
                 share=share,
                 aut=aut([getattr(counts, target) for counts in by_slot]),
                 error=error_for(target, Counts.of(flagged, labels[validation])),

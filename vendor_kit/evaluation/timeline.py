@@ -22,7 +22,7 @@ from vendor_kit.tables.stored import AnyTable
 
 
 @dataclass(frozen=True)
-class Experiment:
+class TimelineExperiment:
     """The frozen model always runs."""
 
     strategies: Sequence[Strategy] = ()
@@ -96,7 +96,7 @@ class Timeline(Record):
 def run_timeline(
     table: AnyTable,
     schedule: Schedule,
-    experiment: Experiment,
+    experiment: TimelineExperiment,
     jobs: int = 1,
     progress: Progress = silent,
 ) -> Timeline:

@@ -51,6 +51,17 @@ def test_a_container_gets_the_worst_verdict_in_any_order(members, word, cause):
         assert (verdict.verdict, verdict.cause, verdict.sha256) == (word, cause, "z")
 
 
+def test_a_nested_container_is_not_clean_if_a_limit_stopped_the_one_around_it():
+    own = Verdict(None, "inner", "skipped", None, 0.5, 0)
+    findings = [
+        Finding("", "inner.zip", Kind.CONTAINER, sha256="inner"),
+        Finding("inner", "a.exe", Kind.PROGRAM, sha256=BENIGN.sha256),
+    ]
+    for faults, word in (([], "benign"), ([Finding.fault(Cause.MEMBERS, "Too many")], "error")):
+        evidence = Evidence([*findings, *faults], {BENIGN.sha256: BENIGN}, {}, ())
+        assert container_verdict(own, evidence, "inner").verdict == word
+
+
 @pytest.mark.parametrize("kind", ["md5", "sha1"])
 def test_a_weak_hash_of_an_unseen_file_can_flag_it_but_never_clear_it(site, scan, kind):
     """Anyone who can make a collision could otherwise have malware cleared in advance."""

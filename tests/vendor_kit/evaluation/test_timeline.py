@@ -16,7 +16,7 @@ from vendor_kit.evaluation.bench import Bench
 from vendor_kit.evaluation.decay import Counts, aut
 from vendor_kit.evaluation.slots import schedule
 from vendor_kit.evaluation.strategy_names import Strategy
-from vendor_kit.evaluation.timeline import Experiment, Gain, run_timeline
+from vendor_kit.evaluation.timeline import Gain, TimelineExperiment, run_timeline
 from vendor_kit.gate.checks import Tolerances
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.tables.write import TableWriter
@@ -110,7 +110,9 @@ def test_no_verdict_depends_on_a_label_not_yet_given(table, settings, strategy):
 def test_a_candidate_that_fails_the_gate_is_not_deployed(table, settings):
     strict = settings.model_copy(update={"margins": Tolerances(missed=1e-6, false_positives=1e-6)})
     planned = schedule(table, 3, until=np.datetime64("2020-12"))
-    experiments = (Experiment([Strategy.INSITU], settings=strict, budget=n) for n in (5, 50))
+    experiments = (
+        TimelineExperiment([Strategy.INSITU], settings=strict, budget=n) for n in (5, 50)
+    )
     few, many = (run_timeline(table, planned, each).strategies[1] for each in experiments)
     assert few.refused_updates == many.refused_updates == 2
     assert few.labels < many.labels
@@ -119,7 +121,9 @@ def test_a_candidate_that_fails_the_gate_is_not_deployed(table, settings):
 
 def test_seeds_differ_and_jobs_change_nothing(table, settings):
     planned = schedule(table, 3, until=np.datetime64("2020-12"))
-    experiment = Experiment([Strategy.UNCERTAINTY, Strategy.REVIEW], seeds=2, settings=settings)
+    experiment = TimelineExperiment(
+        [Strategy.UNCERTAINTY, Strategy.REVIEW], seeds=2, settings=settings
+    )
     alone = run_timeline(table, planned, experiment, jobs=1)
     assert alone == run_timeline(table, planned, experiment, jobs=3)
     assert len(set(alone.strategies[0].aut_by_seed)) == 2

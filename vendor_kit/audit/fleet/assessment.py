@@ -10,8 +10,8 @@ from vendor_kit.audit.fleet.results import (
     AuditedSite,
     AuditLimits,
     Concern,
-    Figures,
     FleetAudit,
+    ModelFigures,
     Nearest,
 )
 from vendor_kit.audit.fleet.roster import Sites
@@ -85,8 +85,8 @@ def _gravest_first(sites: Iterable[AuditedSite]) -> tuple[AuditedSite, ...]:
     return tuple(sorted(sites, key=spared))
 
 
-def _control(standing: HoldoutResult) -> Figures:
-    return Figures(
+def _control(standing: HoldoutResult) -> ModelFigures:
+    return ModelFigures(
         efficacy=standing.efficacy,
         gets_in={each.attacker: each.evaded for each in standing.evasion},
         certified=standing.certified,
@@ -96,8 +96,8 @@ def _control(standing: HoldoutResult) -> Figures:
     )
 
 
-def _figures(told: OnHoldout) -> Figures:
-    return Figures(
+def _figures(told: OnHoldout) -> ModelFigures:
+    return ModelFigures(
         efficacy=Efficacy(
             missed=told.missed.as_rate(), false_positives=told.false_positives.as_rate()
         ),

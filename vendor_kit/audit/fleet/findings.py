@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from vendor_kit.audit.fleet.results import AuditLimits, Concern, Figures, Nearest, SiteFinding
+from vendor_kit.audit.fleet.results import AuditLimits, Concern, ModelFigures, Nearest, SiteFinding
 from vendor_kit.audit.report import SiteReport, head_number
 
 _RETRAIN = "Ask the site to run `insitu retrain` and approve the result."
@@ -29,7 +29,9 @@ def log_findings(report: SiteReport, lost_head: str | None) -> Iterator[SiteFind
         )
 
 
-def weaknesses(report: SiteReport, figures: Figures, limits: AuditLimits) -> Iterator[SiteFinding]:
+def weaknesses(
+    report: SiteReport, figures: ModelFigures, limits: AuditLimits
+) -> Iterator[SiteFinding]:
     """More errors, or more malware let in, than the limits allow."""
     for what, found, most in (
         ("misses {:.1%} of holdout malware", figures.efficacy.missed, limits.missed),
@@ -50,7 +52,7 @@ def weaknesses(report: SiteReport, figures: Figures, limits: AuditLimits) -> Ite
 
 
 def likenesses(
-    report: SiteReport, figures: Figures | None, nearest: Nearest | None, limits: AuditLimits
+    report: SiteReport, figures: ModelFigures | None, nearest: Nearest | None, limits: AuditLimits
 ) -> Iterator[SiteFinding]:
     """A model whose mistakes are the base's, or another site's."""
     with_base = figures.shared_with_base.mistakes if figures else None

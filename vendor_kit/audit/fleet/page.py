@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from vendor_kit.audit.fleet.results import Figures, FleetAudit, SiteFinding, Together
+from vendor_kit.audit.fleet.results import FleetAudit, ModelFigures, SiteFinding, Together
 from vendor_kit.common.pages import charts
 from vendor_kit.common.pages.render import render_page
 from vendor_kit.evaluation.plots import Series, as_percent, heat_map, interval_bars, shortened
@@ -45,7 +45,7 @@ def audit_page(audit: FleetAudit) -> bytes:
     )
 
 
-def _against_base(audit: FleetAudit, measured: dict[str, Figures], figure: Figure) -> None:
+def _against_base(audit: FleetAudit, measured: dict[str, ModelFigures], figure: Figure) -> None:
     assert audit.base
     limits, evaded = audit.limits, audit.base_figures.with_base if audit.base_figures else None
     panels = zip(
@@ -69,7 +69,7 @@ def _against_base(audit: FleetAudit, measured: dict[str, Figures], figure: Figur
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
 
 
-def _rates(figures: Figures) -> tuple[Rate | None, ...]:
+def _rates(figures: ModelFigures) -> tuple[Rate | None, ...]:
     return figures.efficacy.missed, figures.efficacy.false_positives, figures.with_base
 
 

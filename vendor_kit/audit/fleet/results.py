@@ -41,7 +41,7 @@ class AuditLimits(Record):
     stale_days: int
 
 
-class Figures(Record):
+class ModelFigures(Record):
     """A model on the holdout, against the base."""
 
     efficacy: Efficacy
@@ -82,7 +82,7 @@ class AuditedSite(Record):
     model: ActiveModel
     activity: Activity
     held_out_corrections: HeldOutCorrections | None
-    figures: Figures | None
+    figures: ModelFigures | None
     nearest: Nearest | None
     findings: tuple[SiteFinding, ...]
 
@@ -108,8 +108,8 @@ class FleetAudit(Record):
     kit_version: int
     limits: AuditLimits
     base: Efficacy | None
-    base_figures: Figures | None
-    seed_only: Figures | None  # a model that differs from the base by its seed alone
+    base_figures: ModelFigures | None
+    seed_only: ModelFigures | None  # a model that differs from the base by its seed alone
     sites: tuple[AuditedSite, ...]  # those with the gravest findings first
     together: Together | None
     left_out: tuple[LeftOut, ...]

@@ -76,7 +76,7 @@ def timeline(
     from vendor_kit.common.configuration import read_settings
     from vendor_kit.common.files import write_atomically
     from vendor_kit.evaluation.slots import schedule
-    from vendor_kit.evaluation.timeline import Experiment, run_timeline
+    from vendor_kit.evaluation.timeline import TimelineExperiment, run_timeline
     from vendor_kit.kit.outputs import check_output
     from vendor_kit.kit.plan import BuildSettings
     from vendor_kit.tables.read import shared_columns
@@ -84,7 +84,7 @@ def timeline(
 
     if output:
         check_output(output, [*tables, config] if config else tables)
-    experiment = Experiment(
+    experiment = TimelineExperiment(
         strategies=list(Strategy) if everything else strategy or (),
         budget=labels,
         seeds=seeds,
