@@ -116,10 +116,11 @@ def test_members_are_chosen_and_names_and_notes_stay_text(weekend, run, tmp_path
     with console(weekend, run) as daemon, signed_in(daemon, token(weekend)) as page:
         page.goto(f"/alerts/{largest['cluster']}")
         inspect(page, "cluster")
-        for key in "jjxjx":
+        for key in [*"jjxjx", "Enter", "n", "Enter"]:  # neither on a row nor in the note...
             page.keyboard.press(key)
-        press(page, "b")
-        assert notice(page) == "Labelled 2 files benign."
+        press(page, "m")  # ...has Enter labelled anything
+        assert notice(page) == "Labelled 2 files malicious."
+        assert len(asked(weekend, "label", "list", "--all")["corrections"]) == 2
         page.keyboard.press("a")
         page.get_by_label("Also the other pages").check()
         click(page, "button", "Benign")

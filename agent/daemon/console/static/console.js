@@ -70,7 +70,7 @@ document.addEventListener("keydown", (event) => {
 // A form is sent once, however often its button is pressed while the page waits.
 let isSent = false;
 document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
+  if (event.target.method !== "post" || event.submitter?.formMethod === "dialog") return;
   if (isSent) event.preventDefault();
   isSent = true;
   setTimeout(() => (isSent = false), 5000);
