@@ -57,6 +57,9 @@ def test_the_site_opens_and_goes_on(expected):
     invoke("insitu", "--home", "site", "doctor")
     candidate = answer("insitu", "--home site retrain", expect=(0, 1))
     assert (candidate["model"], candidate["gated_against"]) == (3, 1)
+    assert candidate["candidate"]["certified"]["count"] > 0
+    assert "release 0.1.0" in invoke("insitu", "--home", "site", "replay", 1, expect=2).stderr
+    assert answer("insitu", "--home site replay 0")["matches"]
     assert candidate["trained"]["base"]["false_positives"]["total"] == 4
     assert answer("insitu", "--home site rollback")["model"] == 0
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tests import pe_edits
 from tests.site.conftest import Admin, write_table
 from tests.support import insitu, json_lines
 from vendor_kit.kit.kit_file import open_kit
@@ -50,3 +51,27 @@ def test_corrections_fix_unseen_false_alarms_and_open_no_hole(
     by_base, by_site = (Admin(home).json(*score, n)["malicious"] / len(malware) for n in (0, 1))
     assert by_site >= by_base - 0.10
     assert by_site > 0.85
+
+
+def test_a_certified_file_stays_flagged_after_every_edit(default_kit, keys, corpus, tmp_path):
+    admin = Admin(tmp_path / "site")
+    admin("init", "--kit", default_kit, "--trust", keys / "vendor.pub")
+    (admin.home / "keys/secret-0").write_bytes(bytes(32))
+    programs, donor = pe_edits.small_programs(corpus, 1_000_000)
+
+    def scan(name, files):
+        (folder := tmp_path / name).mkdir()
+        for number, data in enumerate(files):
+            (folder / f"{number:04}.exe").write_bytes(data)
+        found = json_lines(insitu(admin.home, "scan", folder, "--json", expect=(0, 1)))
+        assert len(found) == len(files)
+        return sorted(found, key=lambda verdict: verdict["path"])
+
+    admin("retrain")
+    admin("approve", 1)
+    verdicts = scan("originals", programs)
+    certified = [data for data, v in zip(programs, verdicts, strict=True) if v["certified"]]
+    assert certified
+    edited = [edit(data, donor) for data in certified for edit in pe_edits.EDITS]
+    after = scan("edited", list(filter(None, edited)))
+    assert {(v["verdict"], v["certified"], v["model"]) for v in after} == {("malicious", True, 1)}

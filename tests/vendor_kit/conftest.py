@@ -34,7 +34,7 @@ def synthetic_kit(once, keys):
             attacked=100,
             control=SYNTHETIC_CONTROL,
             learner={"trees": 80, "leaves": 15, "rate": 0.2},
-            hardening={"evasions": 1000, "base_weight": 0.05, "certified_share": 0.3},
+            hardening={"evasions": 1000, "base_weight": 0.003, "certified_share": 0.3},
         )
         order = BuildRequest(
             read_vendor_key(keys / "vendor.key"), folder / "kit", settings=settings

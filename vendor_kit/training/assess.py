@@ -48,7 +48,9 @@ def on_holdout(
             labels[kept],
         ),
         transfer=tuple(found.transfer(model, flags & kept) for found in of_base),
-        evasion=end_to_end(model, flags, evasions, attack_set) if attack_set else (),
+        evasion=end_to_end(model, flags, evasions, attack_set, model is kit_data.base)
+        if attack_set
+        else (),
         certified=Rate.of(model.certifies(by_forest)[kept & (labels == 1)]),
         novel=Efficacy.of(flags[novel], labels[novel]),
     )

@@ -110,13 +110,18 @@ class AttackSet:
 
 
 def end_to_end(
-    target: Model, flags: Flags, evasions: Sequence[Evasions], attack_set: AttackSet
+    target: Model,
+    flags: Flags,
+    evasions: Sequence[Evasions],
+    attack_set: AttackSet,
+    is_base: bool = False,
 ) -> tuple[Evasion, ...]:
     """For each attacker behind these evasions and for a thief, the worst attack on the target.
 
-    `flags` are its verdicts on the rows that the attack_set was drawn from.
+    `flags` are its verdicts on the rows that the attack set was drawn from.
     """
-    worst, stolen = [], attack_set.stolen(target)
+    # The evasions of the base were found just as a thief of it would find them.
+    worst, stolen = [], ~flags[attack_set.origins] if is_base else attack_set.stolen(target)
     for attacker in Knowledge:
         tried = [(e.gets_in(target, flags), e) for e in evasions if e.attacker is attacker]
         if tried:
