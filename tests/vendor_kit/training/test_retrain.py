@@ -64,7 +64,7 @@ def test_a_flood_of_unlabelled_malware_clears_none_of_it(synthetic):
 
 def test_unlabelled_scans_do_not_clear_their_flagged_neighbours(synthetic):
     """The site sees only the files of a family that pass, and none of those that alert."""
-    family = synthetic_rows(2000, 1, 9) * np.float32(0.3) + np.float32(0.45)
+    family = synthetic_rows(2000, 1, 9) * np.float32(0.3) + np.float32(0.25)
     flagged = synthetic.base.flags(family)
     assert 0.2 < flagged.mean() < 0.8
     seen = retrain(synthetic, SiteState(b"1", recent=local_rows(family[~flagged], -1)))

@@ -18,7 +18,6 @@ from vendor_kit.training.blend_names import Blend
 
 HARDENED, UNHARDENED, SEED_ONLY = "with hardening", "without hardening", "with a new seed alone"
 _SHARES = (0, 1 / 8, 1 / 4, 1 / 2, 1)  # of the corrections that a site could make
-_MOST_REPEATS = 4  # sites for each point of the curve and for each blend
 
 
 class Cohort(Record):
@@ -93,7 +92,7 @@ def correction_curve(experiment: Experiment) -> list[Cohort]:
     default = experiment.default
     counts = sorted({round(share * default.corrections) for share in _SHARES})
     treatments = [replace(default, corrections=count) for count in counts]
-    fleets = experiment.fleets("Corrections", treatments, min(experiment.sites, _MOST_REPEATS))
+    fleets = experiment.fleets("Corrections", treatments, experiment.controls)
     return [
         cohort(experiment, f"{count} corrections", sites, count)
         for count, sites in zip(counts, fleets, strict=True)
@@ -104,7 +103,7 @@ def blends(experiment: Experiment) -> list[Cohort]:
     """A cohort for each way to blend corrections in."""
     default = experiment.default
     treatments = [replace(default, blend=blend) for blend in Blend]
-    fleets = experiment.fleets("Blends", treatments, min(experiment.sites, _MOST_REPEATS))
+    fleets = experiment.fleets("Blends", treatments, experiment.controls)
     return [
         cohort(experiment, blend, sites, default.corrections)
         for blend, sites in zip(Blend, fleets, strict=True)

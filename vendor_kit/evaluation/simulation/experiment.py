@@ -22,6 +22,9 @@ from vendor_kit.training.plain import reseeded
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 
 
+_MOST_CONTROLS = 3
+
+
 @dataclass(frozen=True)
 class Treatment:
     """How a group of sites retrains."""
@@ -67,6 +70,11 @@ class Experiment:
         """The same, with no simulated evasions."""
         return replace(self.default, hardened=False)
 
+    @property
+    def controls(self) -> int:
+        """How many sites get each treatment that serves only for comparison."""
+        return min(self.sites, _MOST_CONTROLS)
+
     def rng(self, purpose: str) -> np.random.Generator:
         """A random stream that depends only on the seed and the purpose."""
         return keyed_rng(self._secret("experiment"), purpose)
@@ -94,13 +102,15 @@ class Experiment:
         return [[self._trained[each, site] for site in range(sites)] for each in treatments]
 
     def fleet(self, treatment: Treatment) -> list[SimulatedSite]:
-        """Every site under one treatment."""
+        """The sites under one treatment."""
         step = f"Sites {'with' if treatment.hardened else 'without'} hardening"
-        return self.fleets(step, [treatment], self.sites)[0]
+        return self.fleets(step, [treatment], self.sites if treatment.hardened else self.controls)[
+            0
+        ]
 
     @cached_property
     def rekeyed(self) -> list[SimulatedSite]:
-        """Each default site after it has approved its model and then drawn a new secret."""
+        """Default sites after they have approved their models and then drawn a new secret."""
         first = self.fleet(self.default)
 
         def rekey(site: int) -> SimulatedSite:
@@ -109,7 +119,7 @@ class Experiment:
             result = retrain(self.kit_data, state)
             return self._judged(site, result.candidate.model, result.assessment.gate)
 
-        return self.each("Rekeying", rekey, range(self.sites))
+        return self.each("Rekeying", rekey, range(self.controls))
 
     @cached_property
     def seed_only(self) -> list[SimulatedSite]:
@@ -120,7 +130,7 @@ class Experiment:
             seed = int(self.rng(f"seed {site}").integers(1, 2**31))
             return self._judged(site, reseeded(kit_data, seed), None)
 
-        return self.each("A change of seed alone", train, range(self.sites))
+        return self.each("A change of seed alone", train, range(self.controls))
 
     @cached_property
     def attack_set(self) -> AttackSet:

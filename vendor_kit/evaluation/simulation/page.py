@@ -85,7 +85,7 @@ def _pairwise(result: Simulation, figure: Figure) -> None:
     names = ["base", *map(str, range(1, result.sites + 1))]
     panels = figure.subplots(1, len(result.pairwise))
     for axes, matrix in zip(panels, result.pairwise, strict=True):
-        image = heat_map(axes, np.array(matrix.dice, float), names)
+        image = heat_map(axes, np.array(matrix.dice, float), names[: len(matrix.dice)])
         axes.set_title(f"Sites {matrix.name}")
         axes.set_xticks([])
     figure.colorbar(image, ax=panels, format=PercentFormatter(1), shrink=0.8)
