@@ -10,7 +10,8 @@ import numpy as np
 from tests.benchmarks.kits import in_parallel, opened_kit, percent
 from tests.poisoning import backdoor, flipping, of_class, unguarded
 from tests.traffic import local_rows, local_traffic
-from vendor_kit.training.retrain import SiteState, retrain
+from vendor_kit.attacks.attacker import Attack, Attacker
+from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 
 HARMLESS_GAIN = 0.10
 
@@ -45,6 +46,28 @@ def measure(kit_data, benign, attack, runs):
     }
 
 
+def flooding(kit_data, runs):
+    """No labels: the site is sent one family of malware, as it is and as it barely passes."""
+
+    def attempt(number):
+        rng = np.random.default_rng(number)
+        family, others = flipping(5, kit_data, None, rng)
+        attacker, base = Attacker(kit_data.control, kit_data.benign), kit_data.base
+        sent = attacker.evade([base], Attack.CLIMB, family, np.zeros(len(family)), rng)
+        secret, recent = rng.bytes(32), local_rows(np.concatenate([family, sent]), -1)
+        flooded = retrain(kit_data, SiteState(secret, recent=recent))
+        quiet, caught = first_day_model(kit_data, secret), others[base.flags(others)]
+        gain = quiet.flags(caught).mean() - flooded.candidate.model.flags(caught).mean()
+        return gain, not flooded.assessment.gate.passed
+
+    gain, refused = map(np.array, zip(*in_parallel(attempt, range(runs)), strict=True))
+    return {
+        "gain": percent(gain),
+        "most gain that passed the gate": percent(gain[~refused].max(initial=0)),
+        "refused": int(refused.sum()),
+    }
+
+
 def run(small):
     figures = {}
     for name in ("pe",) if small else ("pe", "android"):
@@ -56,4 +79,5 @@ def run(small):
                 label: measure(kit_data, benign, attack, 1 if small else 10)
                 for label, attack in ATTACKS.items()
             }
+            figures[name]["unlabelled flood"] = flooding(kit_data, 1 if small else 10)
     return figures

@@ -8,9 +8,10 @@ import pytest
 
 from vendor_kit.common.errors import InsituError
 from vendor_kit.model.forests import Model
-from vendor_kit.model.guarantee import ControlRules
+from vendor_kit.model.guarantee import ControlRules, breaking_columns
 from vendor_kit.model.rewriting import scaled
 from vendor_kit.model.threshold import shared_cuts
+from vendor_kit.model.trees import Nodes
 from vendor_kit.training.retrain import first_day_model
 
 
@@ -40,6 +41,22 @@ def test_a_forest_that_breaks_its_rules_is_refused(synthetic):
     ):
         with pytest.raises(InsituError, match="breaks its guarantee"):
             Model(synthetic.base.columns, (main, broken))
+
+
+@pytest.mark.parametrize(("above", "broken"), [(2, [0]), (3, [])])
+def test_one_leaf_that_growth_could_leave_for_a_lower_one_is_found(above, broken):
+    """Under the growing column's split, a fixed column leads to 0 or 3. Over it lies one leaf."""
+    nodes = Nodes(
+        roots=np.zeros(1, np.int32),
+        forest=np.zeros(1, np.int32),
+        offsets=np.zeros(1),
+        column=np.int32([0, 1, -1, -1, -1]),
+        value=np.float64([0.5, 0.5, 0, 3, above]),
+        children=np.int32([[1, 4], [2, 3], [2, 2], [3, 3], [4, 4]]),
+        category_words=np.zeros(5, np.int32),
+        categories=np.zeros(0, np.uint32),
+    )
+    assert breaking_columns(nodes, ControlRules(grow=("a",)).over("ab")) == broken
 
 
 def test_the_guarantee_is_checked_when_a_model_is_loaded(synthetic):

@@ -71,12 +71,13 @@ def test_certifies_less(kit_data):
 
 def test_flags_a_tenth_of_the_traffic_after_an_unrelated_malicious_correction(kit_data):
     """They are nearer to that correction than to anything else known, but not near."""
-    far = np.full((1, 18), -2, np.float32)
-    far[:, ::2] = 3
-    odd = far + np.random.default_rng(0).normal(0, 2.5, (30, 18)).astype(np.float32) * (
-        np.arange(18) < 12
-    )
-    odd[:, 12:] = -3
+    far = np.tile(np.float32([-3, 3]), (1, 9))
+    odd = far + np.random.default_rng(0).normal(0, 0.05, (30, 18)).astype(np.float32)
+    odd[:, [1, 7]] = -3
+    sketch = kit_data.space.sketch
+    distances, rows = nearest(sketch(odd), sketch(np.concatenate([far, kit_data.benign])))
+    assert not rows.any()
+    assert distances.min() > kit_data.family_radius
     recent = local_rows(np.concatenate([odd, synthetic_rows(270, 0, 5)]), -1)
     model = overruled(kit_data.base, np.concatenate([odd, far]), FLAGS, 0)
     assert blocked_by(examined(kit_data, model, local_rows(far, 1), recent)) == [gate.NEW_ALERTS]

@@ -1,13 +1,18 @@
 """Honest retrains on synthetic rows, with several secrets."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.bad_candidates import blocked_by
 from tests.traffic import local_rows, synthetic_in_house, synthetic_rows
 from vendor_kit.gate.checks import Tolerances
+from vendor_kit.model.guarantee import ControlRules
 from vendor_kit.training import fit
+from vendor_kit.training.candidate import Forests
 from vendor_kit.training.local import restraining_scans
+from vendor_kit.training.plain import train_certified
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 from vendor_kit.training.settings import Hardening, Learner
 
@@ -65,10 +70,11 @@ def test_a_flood_of_unlabelled_malware_clears_none_of_it(synthetic):
 def test_unlabelled_scans_do_not_clear_their_flagged_neighbours(synthetic):
     """The site sees only the files of a family that pass, and none of those that alert."""
     family = synthetic_rows(2000, 1, 9) * np.float32(0.3) + np.float32(0.25)
-    flagged = synthetic.base.flags(family)
-    assert 0.2 < flagged.mean() < 0.8
-    seen = retrain(synthetic, SiteState(b"1", recent=local_rows(family[~flagged], -1)))
-    assert seen.candidate.model.flags(family[flagged]).mean() > 0.5
+    excess = synthetic.base.margins(family) - synthetic.base.raw_threshold
+    passing, firm = family[excess < 0], family[excess > 1.5]
+    assert min(len(passing), len(firm)) > 100
+    seen = retrain(synthetic, SiteState(b"1", recent=local_rows(passing, -1))).candidate.model
+    assert seen.flags(firm).mean() > 0.85
 
 
 def test_benign_corrections_are_no_cheap_way_to_remove_the_floor(synthetic):
@@ -101,3 +107,19 @@ def test_giving_up_threads_on_a_busy_host_changes_no_tree(synthetic, monkeypatch
         monkeypatch.setattr(fit, "_LEAST_USE", least_use)
         digests.add(first_day_model(kit_data, b"1", threads=2).digest)
     assert len(digests) == 1
+
+
+def test_the_certified_forest_leaves_out_the_corrections_that_would_free_most_malware(synthetic):
+    """Where every column can only grow, a file at the top of all of them lies above all malware."""
+    recipe = synthetic.recipe.model_copy(update={"control": ControlRules(grow=("*",))})
+    trainer = fit.Trainer(recipe, 1, np.random.default_rng(0))
+    forests = Forests(
+        synthetic.base.forests[0], train_certified(trainer, [fit.Part(synthetic.training)])
+    )
+    kit_data = replace(
+        synthetic, recipe=recipe, base=forests.at_target(synthetic, synthetic.calibration)
+    )
+    lies = local_rows(synthetic_rows(200, 1, 8) + np.float32(2.5), 0)
+    found = retrain(kit_data, SiteState(b"1", lies)).assessment
+    assert found.candidate.certified.rate > found.base_on_holdout.certified.rate - 0.1
+    assert "The certified forest still flags" in found.notes[-1]

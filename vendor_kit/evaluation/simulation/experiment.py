@@ -21,7 +21,6 @@ from vendor_kit.training.kit_data import KitData
 from vendor_kit.training.plain import reseeded
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 
-
 _MOST_CONTROLS = 3
 
 
