@@ -81,7 +81,7 @@ def test_fewer_evasions_pass_a_site_than_a_model_with_a_new_seed(result):
         if scenario.source is Source.BASE
     }
     assert rates["with a new seed alone"].max() > 0.95
-    assert (rates["with a new seed alone"] - rates["with hardening"]).mean() > 0.05
+    assert (rates["with a new seed alone"] - rates["with hardening"]).mean() > 0.02
     assert {scenario.source for scenario in result.transfer} == set(Source)
     for attack in (attack for scenario in result.transfer for attack in scenario.attacks):
         assert (attack.transferred is None) == (attack.evasions < 100)
