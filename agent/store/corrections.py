@@ -91,7 +91,6 @@ _MARK = (
     .where(files.c.corrected != _CORRECTED)
     .values(corrected=_CORRECTED, awaits_clustering=True)
 )
-_MARK_ONE = _MARK.where(files.c.sha256 == bindparam("file"))
 
 
 def mark_files(connection: Connection, changed: ColumnElement[bool]) -> None:
@@ -191,8 +190,12 @@ def standing_labels(connection: Connection, sha256: str) -> set[int]:
 
 def bind_waiting(connection: Connection, hashes: Sequence[tuple[str, str, str]]) -> None:
     """Tie the corrections that wait for a SHA-1 or MD5 to these (SHA-256, SHA-1, MD5) files."""
-    connection.execute(_BIND, [{"file": a, "sha1": b, "md5": c} for a, b, c in hashes])
-    connection.execute(_MARK_ONE, [{"file": sha256} for sha256, _, _ in hashes])
+    weak = among(corrections.c.digest, (digest for _, *both in hashes for digest in both))
+    awaited = select(corrections.c.digest).where(weak, corrections.c.state == State.WAITING)
+    waiting = set(connection.scalars(awaited))
+    if found := [{"file": a, "sha1": b, "md5": c} for a, b, c in hashes if waiting & {b, c}]:
+        connection.execute(_BIND, found)
+    mark_files(connection, among(corrections.c.sha256, (sha256 for sha256, _, _ in hashes)))
 
 
 def was_ever_corrected(connection: Connection, sha256: str | None, digest: str) -> bool:

@@ -2,11 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
-from sqlalchemy import ARRAY, JSON, ColumnElement, Connection, FunctionElement, Table, literal
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    BindParameter,
+    ColumnElement,
+    Connection,
+    FunctionElement,
+    Table,
+    bindparam,
+    column,
+    func,
+    literal,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql import visitors
 from sqlalchemy.sql.compiler import SQLCompiler
 
 _ROWS_AT_ONCE = 10_000
@@ -70,6 +84,37 @@ def insert_many(
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         columns = tuple(map(list, zip(*rows[start : start + _ROWS_AT_ONCE], strict=True)))
         connection.exec_driver_sql(f"{into} SELECT * FROM unnest({arrays})", columns)
+
+
+def execute_each(connection: Connection, statement: Any, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Run an UPDATE or an INSERT ... SELECT with each row of parameters. A server does all at once.
+
+    So no two of them may change the same row, and each parameter needs a type.
+    """
+    if connection.dialect.name == "sqlite":
+        connection.execute(statement, rows)
+    else:
+        whole, names = _over_arrays(statement, tuple(rows[0]))
+        connection.execute(whole, {f"each_{n}": [row[n] for row in rows] for n in names})
+
+
+@cache
+def _over_arrays(statement: Any, names: tuple[str, ...]) -> tuple[Any, list[str]]:
+    def is_given(part: Any) -> bool:
+        return isinstance(part, BindParameter) and part.key in names
+
+    types = {p.key: p.type for p in cast(Any, visitors.iterate(statement)) if is_given(p)}
+    arrays = (bindparam(f"each_{name}", type_=ARRAY(types[name], dimensions=1)) for name in types)
+    columns = (column(name, types[name]) for name in types)
+    given = func.unnest(*arrays).table_valued(*columns, with_ordinality="turn").render_derived()
+
+    def replaced(element: Any, **kw: Any) -> Any:
+        return given.c[element.key] if is_given(element) else None
+
+    whole: Any = visitors.replacement_traverse(statement, {}, replaced)
+    if whole.is_insert:  # so that ids follow the order of the rows
+        whole.select = whole.select.order_by(given.c.turn)
+    return whole, list(types)
 
 
 @contextmanager

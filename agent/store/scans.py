@@ -1,12 +1,16 @@
 """The model's own opinion of each file that was scanned, and when."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import (
     Boolean,
+    Column,
     Connection,
+    Float,
+    Text,
     bindparam,
     case,
     func,
@@ -15,20 +19,32 @@ from sqlalchemy import (
 )
 
 from agent.store import files, members, schema, sightings
+from agent.store.dialects import execute_each
 from agent.store.schema import scans
 from vendor_kit.features.containers.findings import Finding
 
-_NAMED = schema.files.c.sha256 == bindparam("name")
 _FILE = schema.files.c
+_NAMED = _FILE.sha256 == bindparam("name", type_=Text)
+_AT = bindparam("at", type_=Float)
+_NOW = bindparam("now", type_=Float, callable_=time.time)  # a clock may have been set back
+# A host that was cut off hands in its scans after other hosts' later ones.
+_IS_LATE = (_FILE.last_seen > _AT) & (_FILE.last_seen <= _NOW) & _FILE.model.is_not(None)
+
+
+def _latest(column: Column[Any], name: str) -> Any:
+    given = func.coalesce(bindparam(name, type_=column.type), column)
+    return case((_IS_LATE, column), else_=given)
+
+
 _TOUCH = (
     schema.files.update()
     .where(_NAMED)
     .values(
-        last_seen=bindparam("at"),
-        path=func.coalesce(bindparam("place"), _FILE.path),
-        verdict=func.coalesce(bindparam("word"), _FILE.verdict),
-        model=bindparam("by"),
-        margin=func.coalesce(bindparam("score"), _FILE.margin),
+        last_seen=_latest(_FILE.last_seen, "at"),
+        path=_latest(_FILE.path, "place"),
+        verdict=_latest(_FILE.verdict, "word"),
+        model=_latest(_FILE.model, "by"),
+        margin=_latest(_FILE.margin, "score"),
         awaits_clustering=_FILE.awaits_clustering
         | _FILE.cluster_id.is_not(None)
         | bindparam("alerts", type_=Boolean),
@@ -80,17 +96,19 @@ def record(connection: Connection, batch: Sequence[ScanRecord], now: float | Non
     `now` is for past scans: it is when their files count as seen, and so are kept from.
     """
     remember(connection, batch)
-    latest = [
-        {"name": s.name, "at": now or s.at, "place": s.place, "word": s.verdict}
-        | {"by": s.model, "score": s.margin, "alerts": s.verdict == "malicious"}
-        for s in batch
-    ]
-    connection.execute(_TOUCH, latest)
+    latest: dict[str, dict[str, Any]] = {}
+    for s in batch:
+        facts: dict[str, Any] = {"name": s.name, "at": now or s.at, "by": s.model}
+        facts |= {"place": s.place, "word": s.verdict, "score": s.margin}
+        file = latest.setdefault(s.name, facts | {"alerts": False})
+        file |= {key: value for key, value in facts.items() if value is not None}
+        file["alerts"] |= s.verdict == "malicious"
+    execute_each(connection, _TOUCH, list(latest.values()))
     arrivals = (sightings.Seen(s.name, s.channel, s.place, now or s.at) for s in batch if s.channel)
     sightings.add(connection, arrivals)
     if scored := [scan for scan in batch if scan.margin is not None]:
         rows = [{key: getattr(s, key) for key in ("name", *_FACTS)} for s in scored]
-        connection.execute(_ADD, rows)
+        execute_each(connection, _ADD, rows)
         sightings.count_scans(connection, ((s.at, s.malicious) for s in scored))
 
 

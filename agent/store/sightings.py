@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, exists, func, select
+from sqlalchemy import Connection, Text, bindparam, case, exists, func, select
 
+from agent.store.dialects import execute_each
 from agent.store.path_index import folded
 from agent.store.schema import daily_counts, files, sightings
 
@@ -18,12 +19,18 @@ def _given(name: str) -> Any:
     return bindparam(f"new_{name}", type_=sightings.c[name].type)
 
 
-_NAMED = files.c.sha256 == bindparam("sha256")
+_NAMED = files.c.sha256 == bindparam("sha256", type_=Text)
 _AGAIN = (
     sightings.update()
     .where(sightings.c.file_id == select(files.c.id).where(_NAMED).scalar_subquery())
     .where(sightings.c.digest == _given("digest"))
-    .values(last_seen=_given("last_seen"), scans=sightings.c.scans + _given("scans"))
+    .values(
+        last_seen=case(
+            (sightings.c.last_seen > _given("last_seen"), sightings.c.last_seen),
+            else_=_given("last_seen"),
+        ),
+        scans=sightings.c.scans + _given("scans"),
+    )
 )
 _FACTS = ("digest", "channel", "path", "folded", "first_seen", "last_seen", "scans")
 _FIRST_TIME = sightings.insert().from_select(
@@ -71,8 +78,8 @@ def add(connection: Connection, arrivals: Iterable[Seen]) -> None:
         row["new_last_seen"] = at
         row["new_scans"] += scans
     if rows:
-        connection.execute(_AGAIN, list(rows.values()))
-        connection.execute(_FIRST_TIME, list(rows.values()))
+        execute_each(connection, _AGAIN, list(rows.values()))
+        execute_each(connection, _FIRST_TIME, list(rows.values()))
 
 
 def of_file(connection: Connection, file_id: int, most: int | None) -> Sequence[Any]:

@@ -11,14 +11,16 @@ from sqlalchemy import create_engine
 
 from agent.daemon.schedule.housekeeping import housekeeping
 from agent.daemon.schedule.retrainer import Retrainer
-from agent.store import schema
+from agent.store import files, scans, schema, sightings
 from agent.store.retention import Expiry
 from agent.store.settings import SiteSettings, site_settings
 from agent.store.site import Site
 from agent.store.sqlite import SqliteDatabase
 from tests.agent.daemon.harness import correct, count, eventually
+from tests.postgres import sqlite_only
 from tests.support import ROOT
 from vendor_kit.common.errors import InsituError
+from vendor_kit.features.result import Extraction
 
 
 def layout(connection):
@@ -40,6 +42,7 @@ def test_the_migration_makes_the_schema(tmp_path):
     migrated.close()
 
 
+@sqlite_only
 def test_a_database_of_a_later_release_is_refused(site):
     with site.database.writing() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
@@ -58,6 +61,24 @@ def test_readers_and_a_writer_do_not_block_each_other(site):
         assert count(other, schema.corrections) == 1
 
 
+def test_a_scan_that_is_recorded_late_does_not_replace_a_later_one(site):
+    new = files.NewFile(files.Digests("a" * 64, "b" * 40, "c" * 32), 1, Extraction(None))
+
+    def scan(at, path):
+        return scans.ScanRecord("a" * 64, at, path, 0, -at, False, None, "benign", "api", new)
+
+    for batch in ([scan(20.0, b"x"), scan(30.0, b"y")], [scan(10.0, b"x")]):
+        with site.database.writing() as connection:
+            scans.record(connection, batch)
+    with site.database.reading() as connection:
+        file = connection.execute(schema.files.select()).one()
+        seen = {(s.path, s.last_seen, s.scans) for s in sightings.of_file(connection, file.id, 9)}
+    assert (file.last_seen, file.path, file.margin) == (30, b"y", -30)
+    assert seen == {(b"x", 20, 2), (b"y", 30, 1)}
+    assert count(site, schema.scans) == 3
+
+
+@sqlite_only
 def test_expiry_waits_for_a_long_reader_and_the_log_stays_small(site, monkeypatch):
     monkeypatch.setattr("agent.store.sqlite._MOST_LOG_BYTES", 1 << 20)
     monkeypatch.setattr("agent.store.retention._BATCH", 50)
@@ -77,6 +98,7 @@ def test_expiry_waits_for_a_long_reader_and_the_log_stays_small(site, monkeypatc
     assert count(site, schema.vectors) == 0
 
 
+@sqlite_only
 def test_a_log_that_cannot_be_emptied_is_a_problem(make_service, monkeypatch):
     monkeypatch.setattr("agent.store.sqlite._MOST_LOG_BYTES", 1000)
     monkeypatch.setattr("agent.daemon.schedule.housekeeping._ALARMING_LOG_BYTES", 1000)
