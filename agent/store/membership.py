@@ -80,6 +80,17 @@ def server_url(text: str) -> URL:
     return url
 
 
+def lacks_password(text: str) -> bool:
+    """Whether this is a URL of PostgreSQL that has no password of its own."""
+    url = _parsed(text)
+    return url.drivername in _SERVER_SCHEMES and not (url.password or "password" in url.query)
+
+
+def with_password(text: str, password: str) -> str:
+    """The URL with this password, whatever characters that has."""
+    return server_url(text).set(password=password).render_as_string(hide_password=False)
+
+
 def server_name(url: URL) -> str:
     """The server and the database, without any credential."""
     host, port = (url.query.get(key) or getattr(url, key) for key in ("host", "port"))

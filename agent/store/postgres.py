@@ -1,5 +1,7 @@
 """PostgreSQL, used as SQLite is: readers see one moment, and writers take turns."""
 
+import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -79,6 +81,7 @@ class PostgresDatabase(Database):
     def _explained(self, error: DBAPIError) -> InsituError:
         code = getattr(error.orig, "sqlstate", None)
         said = " ".join(str(error.orig).partition("\n")[0].split()).rstrip(".")
+        said = re.sub(r"^connection failed: (connection to server .*? failed: )?", "", said)
         if code == _NO_PRIVILEGE and self._is_scanner:
             return InsituError(
                 f"This host only scans, and the database refused the change: {said}.",
@@ -95,6 +98,8 @@ class PostgresDatabase(Database):
                 "Check that the server runs and can be reached, that this host was not removed,"
                 f" and the URL ({MEMBERSHIP} in the site's folder)."
             )
+            if "INVOCATION_ID" in os.environ:  # systemd sets it
+                remedy += " The packaged service has no network until you allow it: see hosts.md."
         return StorageError(f"The site's database {self.name} failed: {said}.", remedy)
 
     @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Table, exists, func, select
 
 from agent.store import corrections, files, hosts, schema, state
+from agent.store.database import StorageError
 from agent.store.dialects import among, insert_many, put, upsert
 
 _KEY = "replica"
@@ -76,6 +77,11 @@ def changes_since(site: Connection, held: Position) -> Changes | None:
     tables = {schema.tokens: rows(select(schema.tokens)), schema.audit_log: rows(_LAST_ENTRY)}
     digest = None
     if (position.activation, position.kit) != (held.activation, held.kit):
+        if not position.activation:
+            raise StorageError(
+                "The site's database names no active model.",
+                "Run `insitu log verify`, and restore a backup.",
+            )
         (activation,) = rows(_LAST_ACTIVATION)
         (model,) = rows(select(schema.models).where(schema.models.c.number == activation["model"]))
         digest, tables[schema.kits] = model["digest"], rows(select(schema.kits))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent.cli.context import HomeOption, actor, open_site, pass_on_home, site_home
+from agent.cli.context import SERVICE_HOME, HomeOption, actor, open_site, pass_on_home, site_home
 from agent.cli.database_url import DatabaseOption
 from vendor_kit.cli.terminal import JsonOption, note, print_json, print_table, progress_bar, say
 from vendor_kit.common.errors import InsituError
@@ -39,6 +39,15 @@ def print_hosts(listed: Sequence[Host]) -> None:
     for host in listed:
         if host.problem and host.state == "up":
             say(f"{host.name}: {host.problem}")
+
+
+def remind_of_sandbox(home: Path | None) -> None:
+    """For a site that has just got its database on a server."""
+    if site_home(home) == SERVICE_HOME:
+        note(
+            "The service has no network until you let it reach the database:"
+            " see /usr/share/doc/insitu/docs/hosts.md."
+        )
 
 
 @hosts.callback(invoke_without_command=True)
@@ -129,6 +138,7 @@ def join(
     else:
         say(f"Joined as the {joined.role} host {joined.host}.")
         say(f"Delete {invitation}, and start the daemon.")
+        remind_of_sandbox(home)
 
 
 @app.command()
@@ -147,3 +157,4 @@ def move(
         return
     say(f"Moved the site to {done.database}. All {done.rows:,} rows were read back, and are equal.")
     say(f"The old database is in {done.old_database}. Delete it when you are sure.")
+    remind_of_sandbox(home)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agent import Site
-from agent.cli.commands.hosts import print_hosts
+from agent.cli.commands.hosts import print_hosts, remind_of_sandbox
 from agent.cli.context import HomeOption, site_home
 from agent.cli.database_url import DatabaseOption
 from vendor_kit.cli.terminal import JsonOption, print_json, say
@@ -26,6 +26,8 @@ def init(
     """Verify a kit and start a site from it."""
     Site.create(site_home(home), kit, trust, name=name, database=database).close()
     status(home, as_json)
+    if database and database.startswith("postgres"):
+        remind_of_sandbox(home)
 
 
 @app.command()

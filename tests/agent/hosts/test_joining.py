@@ -90,6 +90,13 @@ def test_corrections_through_a_scanning_host_bear_its_name(home, gateway, files)
     assert verdicts(home, files[:1])[0]["source"] == "correction"
     assert "only scans" in refusal(gateway, "label", "withdraw", HASH)
     cli(gateway, "label", "benign", files[0], "--author", "ana")
+    cli(gateway, "label", "undo")
+    assert verdicts(home, files[:1])[0]["verdict"] == "malicious"
+    cli(gateway, "label", "benign", HASH)
+    assert "only scans" in refusal(gateway, "label", "settle", HASH, "--as", "benign")
+    cli(home, "label", "benign", hashlib.md5(files[1].read_bytes()).hexdigest())
+    verdicts(gateway, files[1:2])
+    assert "only scans" in refusal(gateway, "label", "confirm", files[1])
     cli(gateway, "label", "withdraw", "--author", "ana")
     assert asked(home, "log", "verify")["intact"]
     assert verdicts(gateway, files[:1]) == verdicts(home, files[:1])

@@ -57,6 +57,17 @@ def test_a_new_site_works_and_never_shows_its_password(init, url, files, tmp_pat
 
 
 @needs_server
+def test_a_password_from_the_environment_is_kept_for_the_daemon(init, tmp_path, monkeypatch):
+    server, password = postgres.server(), "p@ss: wörd/%41?#"
+    server.sql(f"CREATE ROLE awkward LOGIN CREATEROLE PASSWORD '{password}'")
+    server.sql("CREATE DATABASE awkward OWNER awkward")
+    monkeypatch.setenv("PGPASSWORD", password)
+    cli(home := tmp_path / "site", *init, f"postgresql://awkward@127.0.0.1:{server.port}/awkward")
+    monkeypatch.delenv("PGPASSWORD", raising=False)
+    assert hosts_of(join(home, "gateway"))["gateway"]["role"] == "scanner"
+
+
+@needs_server
 def test_a_password_leaves_the_command_line_before_any_work(init, url, tmp_path):
     line = [BIN / "insitu", "--home", tmp_path / "site", *init, url]
     with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
@@ -183,3 +194,17 @@ def test_a_restore_reaches_the_other_hosts_and_sets_the_later_state_aside(
     assert done["tokens"] == []
     assert "gateway" in hosts_of(worked)
     assert logged(done["replaced_site"])[-1]["action"] == "rollback"
+
+
+@needs_server
+def test_a_site_changes_servers_and_its_hosts_keep_their_backlog(home, url, files, tmp_path):
+    gateway = join(home, "gateway")
+    cli(home, "label", "malicious", sha256(files[0]))
+    cli(home, "backup", backup := tmp_path / "backup")
+    cli(home, "hosts", "remove", "gateway")
+    verdicts(gateway, files[1:3])
+    cli(home, "restore", backup, "--replace", "--database", url)
+    (tmp_path / "gateway.invitation").unlink()
+    assert verdicts(join(home, "gateway"), files[:1])[0]["source"] == "correction"
+    status = asked(home, "status")
+    assert (status["database"], status["files"]) == (url.rpartition("@")[2], 3)
