@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -39,9 +40,13 @@ def corpus(shared):
 
 @pytest.fixture(scope="session")
 def once(tmp_path_factory):
-    """`once(name, make)` is a folder that `make` has filled, once for all test processes."""
+    """`once(name, make)` is a folder that `make` has filled, once for all test processes.
+
+    Runs that name the same folder in INSITU_TEST_FIXTURES share them too.
+    """
     root = tmp_path_factory.getbasetemp()
     root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
+    root = Path(os.environ.get("INSITU_TEST_FIXTURES", root))
 
     def made(name, make):
         folder, done = root / f"once-{name}", root / f"once-{name}.done"

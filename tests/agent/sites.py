@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from agent.store.membership import read_membership
 from tests.support import invoke, json_lines
 
 OTHER_USER = 65534
@@ -44,6 +46,14 @@ def verdicts(home, paths):
 
 
 def sql(home, statement, *values):
+    """In SQLite's dialect. For a site in PostgreSQL, its parameters and bytes are translated."""
+    if membership := read_membership(home):
+        import psycopg
+
+        statement = re.sub(r"x'(\w*)'", r"'\\x\1'", statement).replace("?", "%s")
+        with psycopg.connect(membership.url) as connection:
+            cursor = connection.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(home / "site.db")) as connection, connection:
         return connection.execute(statement, values).fetchall()
 

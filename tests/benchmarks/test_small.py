@@ -9,7 +9,9 @@ from tests.benchmarks.__main__ import NAMES
 
 
 @pytest.mark.usefixtures("shared")
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.postgres_only] * (n == "hosts")) for n in NAMES]
+)
 def test_the_small_version_gives_the_right_figures(name):
     benchmark = import_module(f"tests.benchmarks.{name}")
     figures = json.loads(json.dumps(benchmark.run(small=True)))

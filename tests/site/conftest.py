@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from agent.store.membership import read_membership
 from tests.postgres import on_chosen_database
 from tests.support import invoke, vendor
 from vendor_kit.tables.read import read_table
@@ -31,7 +32,12 @@ class Admin:
         return [model["state"] for model in self.json("models")["models"]]
 
     def copied(self, home):
-        return Admin(on_chosen_database(shutil.copytree(self.home, home)))
+        if read_membership(self.home):  # a copy of its folder would share its database
+            self("backup", backup := home.with_suffix(".backup"))
+            Admin(home)("restore", backup)
+        else:
+            shutil.copytree(self.home, home)
+        return Admin(on_chosen_database(home))
 
 
 def write_table(path, table):

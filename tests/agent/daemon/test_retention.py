@@ -33,7 +33,7 @@ def records(site, monkeypatch):
             vector = {"id": age, "extractor_version": EXTRACTOR_VERSION, "data": os.urandom(30_000)}
             connection.execute(vectors.insert(), vector)
             file = {"sha256": name(age), "vector_id": age, "first_seen": at, "last_seen": at}
-            added = connection.execute(files.insert(), file | {"cut": False}).lastrowid
+            added = connection.scalar(files.insert().returning(files.c.id), file | {"cut": False})
             scan = {"at": at, "file_id": added, "model": 0, "margin": -age, "malicious": False}
             connection.execute(scans.insert(), [scan, scan])
 
@@ -88,8 +88,9 @@ def test_the_oldest_go_until_the_database_fits_and_the_disk_gets_the_room(site):
     assert corrected == 100
     assert latest == list(range(1, len(latest) + 1))
     assert len(latest) > 50
-    site.database.close()
-    assert site.database.path.stat().st_size <= 2 << 20
+    if not site.link:  # a server keeps the room, and uses it again
+        site.database.close()
+        assert site.database.path.stat().st_size <= 2 << 20
 
 
 def test_corrections_stay_even_over_the_cap(site):

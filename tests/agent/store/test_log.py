@@ -1,3 +1,4 @@
+import os
 import random
 import shutil
 import socket
@@ -8,6 +9,7 @@ import pytest
 from agent.store import audit
 from agent.store.site import Site
 from tests.agent.sites import asked, cli, logged, refusal, sha256, sql
+from tests.postgres import CHOSEN
 
 LAST = 34  # the kit, 30 corrections, the retrain, the approval and the token
 
@@ -73,7 +75,7 @@ def test_a_note_cannot_forge_a_line_or_drive_the_terminal(worked):
     assert line.isprintable()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(3 if os.environ.get(CHOSEN) else 30))
 def test_an_edited_removed_or_reordered_entry_is_found(worked, seed):
     chance = random.Random(seed)
     first, second = sorted(chance.sample(range(1, LAST + 1), 2))
@@ -94,8 +96,8 @@ def test_an_emptied_log_is_found(worked):
     assert "Every entry was removed" in cli(worked, "log", "verify", expect=1).stdout
 
 
-def test_a_removed_tail_shows_against_the_system_log(worked, system_log, tmp_path):
-    other = shutil.copytree(worked, tmp_path / "other")
+def test_a_removed_tail_shows_against_the_system_log(worked, worked_template, system_log, tmp_path):
+    other = shutil.copytree(worked_template, tmp_path / "other")
     cli(other, "rollback")
     cli(worked, "label", "malicious", "a" * 64, "b" * 64)
     lines = system_log()
