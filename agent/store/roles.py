@@ -40,7 +40,7 @@ _POLICIES = {
     "audit_log": {
         "SELECT": "USING (true)",
         "INSERT": f"WITH CHECK ({_IS_ADMIN} OR {_is_own('actor')}"
-        " AND action IN ('correction', 'withdrawal'))",
+        " AND action IN ('correction', 'withdrawal', 'reinstatement'))",
     },
     "label_steps": {
         "SELECT": "USING (true)",
