@@ -33,7 +33,14 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: object, context: object) -> object:
         """Numba would first import its whole compiler and SciPy: half of a one-file scan."""
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        try:
+            return self._load_overload(signature, context)
+        except AttributeError, ImportError:
+            # It reads an earlier release's index before it sees that this is stale, and the index
+            # may name a class that is gone.
+            with suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: object, code: object) -> None:
         """Numba would fail the call when a full disk refuses the code."""

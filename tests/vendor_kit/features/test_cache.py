@@ -67,3 +67,18 @@ def test_a_damaged_pattern_cache_is_made_again(tmp_path, monkeypatch):
         strings._database.cache_clear()
         assert strings.describe_strings(b"a file")["string_counts"] == {"file": 1}
     assert path.stat().st_size == whole
+
+
+def test_code_that_an_earlier_release_kept_may_name_a_class_that_is_gone(tmp_path):
+    for name in ("Before", "Afterwards"):
+        (tmp_path / "release.py").write_text(
+            "from collections import namedtuple\n"
+            "from vendor_kit.features.kernels import kernel\n"
+            f"{name} = namedtuple('{name}', 'value')\n"
+            "@kernel\ndef doubled(given):\n    return 2 * given.value\n"
+            f"print(doubled({name}(21)))\n"
+        )
+        kept_here = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+        line = [sys.executable, "-B", "-c", "import release"]
+        assert subprocess.check_output(line, cwd=tmp_path, env=kept_here) == b"42\n"
+        assert any(tmp_path.rglob("*.nbi"))
