@@ -51,7 +51,10 @@ class Server:
     """On loopback, with passwords. The role `insitu` is as docs/hosts.md makes it."""
 
     def __init__(self, durable=False):
-        self._folder = Path(tempfile.mkdtemp(prefix="insitu-postgres-"))
+        # Deleting a hundred databases from a disk takes over a minute.
+        in_memory = not durable and shutil.disk_usage("/dev/shm").free > 4 << 30
+        parent = "/dev/shm" if in_memory else None
+        self._folder = Path(tempfile.mkdtemp(prefix="insitu-postgres-", dir=parent))
         self._as = {"user": "postgres", "group": "postgres"} if os.geteuid() == 0 else {}
         if self._as:
             shutil.chown(self._folder, **self._as)
