@@ -52,7 +52,7 @@ def examined(kit_data, model, corrections=None, recent=None, unseen=None, active
     )
     groups = clusters(kit_data.space.sketch(corrections.vectors))
     unseen = model.flags(corrections.vectors) if unseen is None else unseen
-    evidence = corrections, groups, unseen, recent or none, b"secret"
+    evidence = corrections, groups, lambda: unseen, recent or none, b"secret"
     return GateEvidence(kit_data, candidate, active or kit_data.base, *evidence).assess(attempt)
 
 

@@ -82,11 +82,22 @@ def _on_holdout(found: Assessment) -> Iterator[_Change]:
         yield from _evasion(ours, base)
     text = "It misses {} of the vendor's test malware"
     yield _compared(text, ours.efficacy.missed, found.base.missed)
-    if base and base.novel and ours.novel and ours.novel.missed.total:
+    if base and base.novel and ours.novel and 0 < ours.novel.missed.total < found.base.missed.total:
         text = "It misses {} of the test malware that is unlike any it was trained on"
         yield _compared(text, ours.novel.missed, base.novel.missed)
     text = "It flags {} of the vendor's benign test files"
     yield _compared(text, ours.efficacy.false_positives, found.base.false_positives)
+    if found.active and found.active != found.base:
+        for text, now, before in (
+            ("It misses {} of the test malware", ours.efficacy.missed, found.active.missed),
+            (
+                "It flags {} of the benign test files",
+                ours.efficacy.false_positives,
+                found.active.false_positives,
+            ),
+        ):
+            if (change := _compared(text, now, before, other="the active model"))[0]:
+                yield change
 
 
 def _evasion(ours: HoldoutResult, base: HoldoutResult) -> Iterator[_Change]:
@@ -102,11 +113,14 @@ def _evasion(ours: HoldoutResult, base: HoldoutResult) -> Iterator[_Change]:
         yield -direction, text
 
 
-def _compared(text: str, ours: Rate, base: Rate, places: int = 1) -> _Change:
-    """Of a rate that should be low. It differs if it lies outside the base's 95% interval."""
+def _compared(
+    text: str, ours: Rate, base: Rate, places: int = 1, other: str = "the base"
+) -> _Change:
+    """Of a rate that should be low. It differs if it lies outside the other's 95% interval."""
     rate = ours.rate or 0
-    sentence = f"{text.format(f'{rate:.{places}%}')} (the base: {base.rate or 0:.{places}%})."
-    return (rate < base.low) - (rate > base.high), sentence
+    sentence = f"{text.format(f'{rate:.{places}%}')} ({other}: {base.rate or 0:.{places}%})."
+    differs = round(rate, places + 2) != round(base.rate or 0, places + 2)
+    return differs * ((rate < base.low) - (rate > base.high)), sentence
 
 
 def _next_step(report: ModelReport, found: Assessment) -> str:

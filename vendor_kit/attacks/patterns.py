@@ -3,6 +3,7 @@
 import numpy as np
 
 from vendor_kit.common.arrays import Flags, Floats, Vectors
+from vendor_kit.features.kernels import kernel
 from vendor_kit.model.guarantee import Control
 
 _ANCHORS = 48
@@ -24,9 +25,11 @@ def shared_patterns(
     for anchor in corrected[:_ANCHORS]:
         usable = control.free | control.grow & (anchor > 0)
         agrees = (corrected == anchor) & usable
-        likeness = np.argsort(-(agrees * _surprise(benign, anchor)).sum(axis=1), kind="stable")
+        closest = np.argsort(
+            -np.einsum("rc,c->r", agrees, _surprise(benign, anchor)), kind="stable"
+        )
         for size in (size for size in _GROUP_SIZES if size <= len(corrected)):
-            cells = agrees[likeness[:size]].mean(axis=0) >= _AGREEMENT
+            cells = agrees[closest[:size]].mean(axis=0) >= _AGREEMENT
             if cells.any():
                 found[cells.tobytes() + anchor[cells].tobytes()] = anchor, cells
     shape = len(found), corrected.shape[1]
@@ -36,9 +39,13 @@ def shared_patterns(
     )
 
 
+@kernel
 def _surprise(benign: Vectors, anchor: Vectors) -> Floats:
-    surprise: Floats = -np.log(((benign == anchor).sum(axis=0) + 1) / (len(benign) + 1))
-    return surprise
+    equal = np.zeros(len(anchor), np.int32)
+    for row in range(len(benign)):
+        for column in range(len(anchor)):
+            equal[column] += np.int32(benign[row, column] == anchor[column])
+    return -np.log((equal + 1) / (len(benign) + 1))
 
 
 def sharing(corrected: Vectors, benign: Vectors, anchor: Vectors, cells: Flags) -> Flags:

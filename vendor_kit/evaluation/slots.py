@@ -17,6 +17,8 @@ SHARE_TOLERANCE = 0.02
 _LIKELY_SHARE = 0.25  # no published estimate of real traffic comes near this
 _MOST_MONTHS = 1200
 
+_MONTH = np.timedelta64(1, "M")
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -66,8 +68,10 @@ def split_by_time(
             f"The dates run from {first} to {last}, over a hundred years.",
             "Correct the stray dates in `seen`, or leave them out with --start and --until.",
         )
-    edges = np.arange(first + train_months, last + 1, slot_months)
-    _, training, *tests, _ = np.split(order, np.searchsorted(months, [first, *edges, last + 1]))
+    edges = np.arange(first + train_months * _MONTH, last + _MONTH, slot_months * _MONTH)
+    _, training, *tests, _ = np.split(
+        order, np.searchsorted(months, [first, *edges, last + _MONTH])
+    )
     return training, list(map(Slot, edges, tests, strict=False))
 
 
@@ -80,7 +84,7 @@ def shared_period(seen: Dates, labels: Labels) -> Flags:
         if not (len(benign) and len(malicious)):
             return np.zeros(len(seen), bool)
         first, last = max(benign.min(), malicious.min()), min(benign.max(), malicious.max())
-        inside: Flags = kept & (months >= first - 1) & (months <= last + 1)
+        inside: Flags = kept & (months >= first - _MONTH) & (months <= last + _MONTH)
         if np.array_equal(inside, kept):
             return kept
         kept = inside

@@ -104,10 +104,11 @@ def _compare(before: Flags, after: Flags, clusters: Indices, margin: float) -> t
     worse, better = int((after & ~before).sum()), int((before & ~after).sum())
     size = design_effect(before, after, clusters)
     z = float(tango_z(worse / size, better / size, len(before) / size, margin))
-    counts = f"{worse} more and {better} fewer of {len(before)}"
+    counts = f"of {len(before)} files, it newly gets {worse} wrong and {better} right"
+    counts += f"; margin {margin:.2%}, z {z:+.2f}"
     if size >= 1.05:
         counts += f", counting {size:.1f} near-duplicates as one"
-    return z, f"{counts}; margin {margin:.2%}, z {z:+.2f}"
+    return z, counts
 
 
 def _shown_as_good(name: str, rows: Paired, label: int, margin: float, attempt: int) -> Check:
@@ -122,7 +123,7 @@ def _shown_as_good(name: str, rows: Paired, label: int, margin: float, attempt: 
     # A margin next to zero asks whether it is worse at all.
     if _compare(*errors, 1e-9)[0] > CRITICAL_Z:
         return Check(name=name, outcome=Outcome.FAILED, reason=f"shown worse: {counts}")
-    reason = f"neither shown as good nor shown worse: {counts}"
+    reason = f"too close to call: {counts}"
     return Check(name=name, outcome=Outcome.NOT_ENOUGH_EVIDENCE, reason=reason)
 
 

@@ -1,6 +1,6 @@
 """Put a candidate before the gate, and measure how it differs from the base."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -65,7 +65,7 @@ class GateEvidence:
     active: Model
     corrections: LocalRows
     clusters: Indices  # of the corrections
-    cross_validated: Flags | None  # verdicts on the corrections, by models that never saw them
+    cross_validated: Callable[[], Flags | None]  # by models that never saw each correction
     recent: LocalRows
     secret: bytes
 
@@ -92,16 +92,11 @@ class GateEvidence:
         unexplained[unexplained] = ~resembles_malicious(
             kit_data, self.corrections, self.recent.vectors[unexplained]
         )
-        trained, unseen = self._on_corrections()
         errors = [
             *gate.against_base(with_base.where(kept), margins, attempt),
             *gate.not_worse("novel holdout", "base", with_base.where(kept & groups.novel), margins),
             *gate.not_worse("holdout", "active model", with_active.where(kept), margins),
             gate.certified_share(certified.where(kept), margins),
-        ]
-        local = [
-            gate.new_alerts(unexplained[~before], margins),
-            *gate.corrections_learned(trained, unseen),
         ]
         backdoors = probe_backdoors(
             kit_data, model, self.corrections, keyed_rng(self.secret, "holes")
@@ -110,6 +105,11 @@ class GateEvidence:
             AttackSet.behind(evasions, holdout, kit_data.control, threads) if evasions else None
         )
         of_base = [found for found in evasions if found.attacker is Knowledge.BASE]
+        trained, unseen = self._on_corrections()
+        local = [
+            gate.new_alerts(unexplained[~before], margins),
+            *gate.corrections_learned(trained, unseen),
+        ]
         lost = self.active.flags(self.corrections.vectors) & ~trained.after & (trained.labels == 1)
         return Assessment(
             gate=gate.Gate.of([*errors, *local, *backdoors.checks]),
@@ -137,9 +137,9 @@ class GateEvidence:
         vectors, labels = self.corrections.vectors, self.corrections.labels
         base, candidate = self.kit_data.base.flags(vectors), self.candidate.model.flags(vectors)
         trained = gate.Paired(base, candidate, labels, self.clusters)
-        if self.cross_validated is None:
+        if (unseen := self.cross_validated()) is None:
             return trained, trained.where(np.zeros(len(labels), bool))
-        return trained, replace(trained, after=self.cross_validated)
+        return trained, replace(trained, after=unseen)
 
     @cached_property
     def _certified_benign(self) -> Flags:

@@ -106,13 +106,12 @@ def _gradients(
     return first, second
 
 
-def _binning_sample(rows: Rows, local: Flags, rng: np.random.Generator) -> Vectors:
+def _binning_sample(rows: Rows, local: Flags, size: int, rng: np.random.Generator) -> Vectors:
     """Rows to set each column's bins by. Some `local` rows are always among them.
 
     It must be close to uniform: LightGBM sizes its buffers by this sample's share of zeros, and
     crashes on rows that are a tenth denser.
     """
-    size = max(_FEWEST_BINNED_ROWS, _BINNED_CELLS // rows.width)
     drawn = rng.permutation(len(rows))[:size], rng.permutation(np.flatnonzero(local))[: size // 20]
     return rows.only(np.concatenate(drawn)).vectors()
 
@@ -171,8 +170,9 @@ class Trainer:
             chosen[key] = value[places].tolist() if isinstance(value, np.ndarray) else value
         ordered = np.array(chosen.get("monotone_constraints", 0), bool)
         categorical = np.isin(places, self.recipe.categorical_places) & ~ordered
+        binned = max(_FEWEST_BINNED_ROWS, _BINNED_CELLS // width)
         bins = lightgbm.Dataset(
-            _binning_sample(rows, for_each_row([part.local for part in parts]), self.rng),
+            _binning_sample(rows, for_each_row([part.local for part in parts]), binned, self.rng),
             params=chosen,
             categorical_feature=np.flatnonzero(categorical).tolist(),
         )

@@ -16,6 +16,7 @@ _MIX = {Attack.CLIMB: (0.4, 30), Attack.RETRIES: (0.3, 1), Attack.GRAFT: (0.3, 1
 _DEEPEST = 10.0  # raw units past a source's threshold
 _GRAFTS_PER_CORRECTION = 8
 _GRAFTS_PER_PATTERN = 20
+_MOST_PATTERN_GRAFTS = 1000
 _GRAFT_ROWS = (200, 1500)
 
 
@@ -50,7 +51,9 @@ class Hardener:
         donors = corrected[rng.integers(len(corrected), size=count)]
         cells = random_cells(donors.shape, rng)
         anchors, patterns = shared_patterns(corrected, self.benign, self.control, rng)
-        picks = np.resize(np.arange(len(anchors)), min(count, _GRAFTS_PER_PATTERN * len(anchors)))
+        picks = np.resize(
+            np.arange(len(anchors)), min(_MOST_PATTERN_GRAFTS, _GRAFTS_PER_PATTERN * len(anchors))
+        )
         donors = np.concatenate([donors, anchors[picks]])
         cells = np.concatenate([cells, patterns[picks]])
         return self.control.graft(self._hosts(len(donors), rng), donors, cells)

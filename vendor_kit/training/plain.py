@@ -43,7 +43,7 @@ def reseeded(kit_data: KitData, seed: int, threads: int = 1, progress: Progress 
 
 
 def train_certified(
-    trainer: Trainer, parts: Sequence[Part], start: Forest | None = None
+    trainer: Trainer, parts: Sequence[Part], start: Forest | None = None, effort: float = 1.0
 ) -> Forest | None:
     """A forest that never sees a free column and can only rise with a growing one.
 
@@ -57,7 +57,7 @@ def train_certified(
         replace(part, weights=part.weights * np.where(part.rows.labels == 1, 1, _BENIGN_WEIGHT))
         for part in parts
     ]
-    trees = min(_CERTIFIED_TREES, recipe.learner.trees) // (2 if start else 1)
+    trees = int(effort * min(_CERTIFIED_TREES, recipe.learner.trees) / (2 if start else 1))
     settings = {
         "monotone_constraints": control.grow.astype(int),
         "num_leaves": min(_CERTIFIED_LEAVES, recipe.learner.leaves),

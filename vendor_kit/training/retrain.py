@@ -1,6 +1,7 @@
 """A whole retrain, free of I/O. Sites, the simulation and the timeline all call this."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from vendor_kit.common.progress import Progress, silent
@@ -61,11 +62,14 @@ def retrain(
     trainer = SiteTrainer(kit_data, site.secret, active, restraining, threads, progress)
     candidate = train_candidate(trainer, corrections, blend)
     groups = clusters(kit_data.space.sketch(corrections.vectors))
-    unseen = cross_validate(trainer, corrections, groups)
-    progress("Checking the gate", 0, None)
-    evidence = GateEvidence(
-        kit_data, candidate, active, corrections, groups, unseen, recent, site.secret
-    )
     # The same model again is no new try.
     attempt = 1 + len(site.refused - {candidate.model.digest}) if site.refused else 1
-    return Retrained(candidate, restraining, evidence.assess(attempt, evasions, threads))
+    progress("Checking the gate", 0, None)
+    with ThreadPoolExecutor(1) as beside:
+        unseen = beside.submit(cross_validate, trainer, corrections, groups)
+        if threads == 1:
+            unseen.result()
+        evidence = GateEvidence(
+            kit_data, candidate, active, corrections, groups, unseen.result, recent, site.secret
+        )
+        return Retrained(candidate, restraining, evidence.assess(attempt, evasions, threads))

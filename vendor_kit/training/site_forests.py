@@ -27,6 +27,7 @@ from vendor_kit.training.settings import Hardening
 from vendor_kit.training.shortlist import shortlist
 
 _SAMPLE_PER_CLASS = 3000
+_MANY_ROWS = 20_000
 _GRAFT_WEIGHT = 0.15  # of a correction's
 _CUSHION = 1.0  # raw units, since the candidate's threshold is not known yet
 
@@ -38,6 +39,7 @@ class TrainingSet:
     vendor: Rows
     corrections: LocalRows
     hardening: Hardening
+    effort: float = 1.0  # the share of the usual number of trees
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,10 @@ class SiteTrainer:
             marks = keyed_rng(self.secret, "gain").random(vendor.width)
             settings["feature_contri"] = 1 - hardening.gain_penalty * marks
         start = _share_of(self.kit_data.base.forests[0], hardening.base_share)
-        trees = max(1, learner.trees // 2) if start else learner.trees
+        if start and len(vendor) > _MANY_ROWS:
+            # The base has learned these rows, so half of them at a time is enough to adjust it.
+            settings |= {"bagging_fraction": 0.5, "bagging_freq": 10}
+        trees = max(1, int(training_set.effort * learner.trees / (2 if start else 1)))
         return self._trainer("main").fit(
             parts, trees, start=start, columns=self._columns(training_set), settings=settings
         )
@@ -117,7 +122,7 @@ class SiteTrainer:
             Part(vendor),
         ]
         start = _share_of(kit_data.base.certified_forest, training_set.hardening.base_share)
-        return train_certified(self._trainer("certified"), parts, start)
+        return train_certified(self._trainer("certified"), parts, start, training_set.effort)
 
     def _trainer(self, forest: str) -> Trainer:
         def progress(_: str, done: int, total: int | None) -> None:
