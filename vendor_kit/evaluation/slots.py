@@ -16,7 +16,6 @@ Dates = NDArray[np.datetime64]
 SHARE_TOLERANCE = 0.02
 _LIKELY_SHARE = 0.25  # no published estimate of real traffic comes near this
 _MOST_MONTHS = 1200
-
 _MONTH = np.timedelta64(1, "M")
 
 
@@ -135,13 +134,13 @@ def schedule(
             "Lower --train-months, or add later rows of both classes.",
         )
     share = _expected_share(table.labels, tested, malware_share, breaches)
-    partial = _ends_early(table.seen[tested[-1].rows], tested[-1].start + slot_months)
+    partial = _ends_early(table.seen[tested[-1].rows], tested[-1].start + slot_months * _MONTH)
     return Schedule(training, tuple(tested), share, tuple(breaches), partial)
 
 
 def _ends_early(seen: Dates, end: np.datetime64) -> bool:
     if (seen == seen.astype("M8[M]")).all():  # the dates name only the month
-        return bool(seen.max() < end - 1)
+        return bool(seen.max() < end - _MONTH)
     return bool(end - seen.max() > np.timedelta64(7, "D"))
 
 

@@ -28,7 +28,7 @@ from vendor_kit.training.shortlist import shortlist
 
 _SAMPLE_PER_CLASS = 3000
 _MANY_ROWS = 20_000
-_GRAFT_WEIGHT = 0.15  # of a correction's
+_GRAFT_WEIGHT = 0.3  # of a correction's
 _CUSHION = 1.0  # raw units, since the candidate's threshold is not known yet
 
 

@@ -29,13 +29,14 @@ _CERTIFIED_SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 # The least like the base first. Of two that let in nearly as much, the earlier is kept.
 _STYLES: dict[str, dict[str, float]] = {
     "afresh, with keyed column penalties": {"gain_penalty": 0.8, "column_share": 0.5},
+    "afresh, with fewer columns a tree": {"column_share": 0.5},
     "afresh": {},
     "from half of the base": {"base_share": 0.5, "base_weight": 0.1},
     "from the whole base": {"base_share": 1.0, "base_weight": 0.1},
 }
 _EVASION_FACTORS = {"heavier evasions": 10, "the heaviest evasions": 100, "no evasions": 0}
 _NEARLY_AS_MUCH = 0.02
-_COST_OF_REFUSAL = 2  # points of evasion, for each point less in the chance of passing the gate
+_COST_OF_REFUSAL = 1  # points of evasion, for each point less in the chance of passing the gate
 # Calibration rows measure the extra misses with noise, and the search favours the lucky.
 _PART_OF_BUDGET = 0.7
 _COST_OF_MISSES = 100  # points of evasion, for each point missed beyond that
