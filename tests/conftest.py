@@ -11,6 +11,7 @@ from agent.kits.install import create_site
 from agent.store.site import Site
 from tests import support
 from tests.postgres import on_chosen_database
+from vendor_kit.features.pool import shared_pool
 from vendor_kit.kit.build import BuildRequest, build_kit
 from vendor_kit.kit.keys import generate_keys, private_pem, read_public_key, read_vendor_key
 from vendor_kit.kit.plan import BuildSettings
@@ -98,3 +99,12 @@ def home(once, quick_kit, keys, tmp_path):
 def site(home):
     with Site.open(home) as opened:
         yield opened
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _no_parser_outlives_its_module():
+    """Some tests count this process's parsers."""
+    yield
+    if shared_pool.cache_info().currsize:
+        shared_pool(os.getpid()).close()
+        shared_pool.cache_clear()

@@ -29,7 +29,7 @@ _SETTINGS = BuildSettings(
     hardening=Hardening(evasions=300, base_weight=0.02, certified_share=0.15),
     # A holdout of 450 files a class cannot test the default margins.
     margins=Tolerances(missed=0.12, false_positives=0.05),
-    attacked=150,
+    attacked=100,
 )
 
 

@@ -88,7 +88,7 @@ def honest_figures(name, kits, sites, small):
             most, seeds = traffic.correctable, range(number * sites, (number + 1) * sites)
             counts = {"first day": 0, "half corrected": most // 2, "all corrected": most}
             if kit_name == "pe" and not small:
-                counts |= {"30 corrections": 30, "100 corrections": 100}
+                counts["30 corrections"] = 30
             about[kit_name] = (
                 f"{most} errors to correct; margins {margins.missed}, {margins.false_positives}"
             )

@@ -15,7 +15,7 @@ import numpy as np
 from agent.daemon.schedule import due as schedule
 from agent.retraining import inputs
 from agent.scanning.classifier import Classifier
-from agent.store import corrections, vectors
+from agent.store import corrections, files, vectors
 from agent.store.retention import Expiry
 from agent.store.settings import RetentionSettings
 from agent.store.site import Site
@@ -82,7 +82,10 @@ def retrain_inputs(site):
     with site.database.reading() as connection:
         columns = Classifier.load(site, connection).model.columns
         inputs.local_rows(connection, corrections.trainable(connection), columns)
-        inputs.recent_scans(connection, site.settings.retrain.recent_days, columns)
+        recent = files.recent(
+            connection, site.settings.retrain.recent_days, inputs.MOST_RECENT_SCANS
+        )
+        inputs.local_rows(connection, recent, columns)
 
 
 def schedule_facts(site):

@@ -48,7 +48,9 @@ def one_seed(table, planned, seed, shuffles):
     # The table gives only the month, so each row gets a random day of it.
     random, months = np.random.default_rng(seed), table.seen[rows].astype("M8[M]")
     firsts = months.astype("M8[D]")
-    days = firsts + random.integers(((months + 1).astype("M8[D]") - firsts).astype(int))
+    days = firsts + random.integers(
+        ((months + np.timedelta64(1, "M")).astype("M8[D]") - firsts).astype(int)
+    )
     real = judged_weeks(days, margins, flagged, reliable)
     shuffled = [
         week

@@ -53,11 +53,23 @@ def admin(home):
 
 @pytest.fixture(scope="session")
 def default_kit(once, keys, shared):
-    """From real PE headers, by the installed command, with nothing set but the target rate."""
+    """From real PE headers, by the installed command, with default training and few attacked rows."""
 
     def make(folder):
         table, key = shared / "data/pe-brazil.parquet", keys / "vendor.key"
-        vendor("build", table, "--key", key, "-o", folder / "default.kit", "--fpr", 0.02)
+        (config := folder / "build.toml").write_text("attacked = 100\n")
+        vendor(
+            "build",
+            table,
+            "--key",
+            key,
+            "-o",
+            folder / "default.kit",
+            "--fpr",
+            0.02,
+            "--config",
+            config,
+        )
 
     return once("site-default-kit", make) / "default.kit"
 

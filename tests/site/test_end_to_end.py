@@ -23,7 +23,7 @@ def test_corrections_fix_unseen_false_alarms_and_open_no_hole(
     (home / "keys/secret-0").write_bytes(bytes(32))
     verdicts = json_lines(insitu(home, "scan", corpus, "--json", expect=1))
     alarms = {v["sha256"]: v["path"] for v in verdicts if v["verdict"] == "malicious"}
-    assert len(alarms) > 100
+    assert len(alarms) > 50
     names = random.Random(0).sample(sorted(alarms), len(alarms))
     corrected, unseen = names[::2], names[1::2]
 

@@ -21,6 +21,7 @@ from vendor_kit.common.progress import Progress
 from vendor_kit.starter.published import MODEL_SHA256, HubFile
 from vendor_kit.tables.ember2024 import unpacking
 
+_ANSWER_SECONDS = 30
 _MEGABYTE = 10**6
 
 
@@ -31,7 +32,7 @@ def download(file: HubFile, folder: Path, progress: Progress) -> None:
     """
     url = hf_hub_url(file.repo, file.name, repo_type=file.repo_type)
     try:
-        about = get_hf_file_metadata(url)
+        about = get_hf_file_metadata(url, timeout=_ANSWER_SECONDS)
         partial = _partial(folder, file.name, f"{about.etag} {about.size}")
         with partial.open("ab") as stream, disable_progress_bars():
             _check_space(folder, (about.size or 0) - stream.tell())

@@ -147,7 +147,7 @@ def test_a_missing_system_log_stops_no_change(worked, tmp_path, monkeypatch):
         ("UPDATE corrections SET state = 'withdrawn' WHERE id = 3", "not in the log"),
         ("UPDATE corrections SET state = 'superseded' WHERE id = 3", "nothing replaced it"),
         (
-            "INSERT INTO corrections VALUES (99, 'a', 'a', 0, 'standing', 'x', '', '', 0, 0, 0)",
+            "INSERT INTO corrections VALUES (99, 'a', 'a', 0, 'standing', 'x', '', '', 0, 0, 0, 0)",
             "Correction 99, of a, is not in the log",
         ),
         ("UPDATE activations SET model = 0", "Model 0 is active"),

@@ -15,7 +15,7 @@ from vendor_kit.model.rows import Rows
 
 def split(names, labels, days=None):
     rows = Rows.of(np.array(names, np.float32)[:, None], np.array(labels, np.int8))
-    undated = np.full(len(rows), np.datetime64("NaT"), "M8[D]")
+    undated = np.full(len(rows), "NaT", "M8[D]")
     result = split_rows(rows, undated if days is None else np.array(days).astype("M8[D]"))
     sets = [getattr(result, part).vectors()[:, 0].astype(int).tolist() for part in PARTS]
     return sets, result.cleaning
