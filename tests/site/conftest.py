@@ -53,7 +53,7 @@ def admin(home):
 
 @pytest.fixture(scope="session")
 def default_kit(once, keys, shared):
-    """From real PE headers, by the installed command, with default training and few attacked rows."""
+    """From real PE headers, by the installed command, with default training."""
 
     def make(folder):
         table, key = shared / "data/pe-brazil.parquet", keys / "vendor.key"
