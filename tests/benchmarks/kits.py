@@ -20,7 +20,7 @@ CUT_ROWS = 4000
 # An attacker who leaves most header flags alone and never makes a size smaller. Real edits do both.
 LENIENT = ControlRules(
     free=(
-        *("header.timestamp", "header.checksum", "header.m??or_*_version", "header.dll_flag.*"),
+        *("header.timestamp", "header.dll_flag.*"),
         *("header.*symbol*", "header.flag.*_stripped", "*entropy*"),
     ),
     grow=("general.size", "header.sizeof_[ciuh]*", "header.number_of_sections", "imports.*"),

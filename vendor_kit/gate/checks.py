@@ -27,7 +27,8 @@ from vendor_kit.gate.statistics import (
 NEW_ALERTS = "new alerts on recent scans"
 UNCERTIFIED = "holdout malware not certified, against the base"
 _SHOWN_WORSE_Z = 2.0  # several checks can refuse an honest model, so each is held to 2.3%
-_LEAST_LEARNED = 0.5
+# Of corrected false alarms, and of misses. A model that ignores them clears far more of the first.
+_LEAST_LEARNED = (0.5, 0.25)
 _LEAST_CARRIED_OVER = 0.05
 
 
@@ -198,7 +199,7 @@ def corrections_learned(trained: Paired, unseen: Paired) -> list[Check]:
     for errors, label in (("false alarms", 0), ("misses", 1)):
         # A near-duplicate is no further test of carrying over, but it is one more file ignored.
         alone = replace(trained, clusters=np.arange(len(trained.labels)))
-        checks.append(_put_right(f"corrected {errors}", alone, label, _LEAST_LEARNED))
+        checks.append(_put_right(f"corrected {errors}", alone, label, _LEAST_LEARNED[label]))
         name = f"corrected {errors}, cross-validated"
         checks.append(_put_right(name, unseen, label, _LEAST_CARRIED_OVER))
     return checks

@@ -87,11 +87,13 @@ class SiteTrainer:
         grafts = self._hardener.grafts(
             training_set.corrections.of_class(0), keyed_rng(self.secret, "grafts")
         )
+        # Against the whole base, corrections take large steps, which light grafts cannot offset.
+        graft_weight = _GRAFT_WEIGHT * (10 if hardening.base_share == 1 else 1)
         parts = [
             local.local_part(self.kit_data, training_set.corrections, len(vendor)),
             self._restraint(self.active.forests[0], len(vendor)),
             Part(vendor),
-            Part(_malicious(grafts), _GRAFT_WEIGHT * correction_weight(len(vendor))),
+            Part(_malicious(grafts), graft_weight * correction_weight(len(vendor))),
         ]
         if hardening.evasions and hardening.base_weight:
             parts.append(Part(self.evasions, hardening.base_weight))

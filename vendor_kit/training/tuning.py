@@ -165,7 +165,8 @@ class Tuner:
         tried = [
             self._at_best_share(name, style)
             for name, style in styles.items()
-            if style.base_share or not on_top
+            # The whole base leaves least room for corrections, so it is for kits that need it.
+            if (style.base_share > 0 if on_top else style.base_share < 1)
         ]
         kept = start = self._best(tried, _NEARLY_AS_MUCH)
         for name, factor in _EVASION_FACTORS.items():
