@@ -27,8 +27,8 @@ from vendor_kit.training.settings import Hardening
 from vendor_kit.training.shortlist import shortlist
 
 _SAMPLE_PER_CLASS = 3000
-_MANY_ROWS = 20_000
-_GRAFT_WEIGHT = 0.3  # of a correction's
+_GRAFT_WEIGHT = 0.3  # of a correction's,
+_HEAVIEST = 10  # counted up to so many vendor rows; heavier grafts cost a large kit its accuracy
 _CUSHION = 1.0  # raw units, since the candidate's threshold is not known yet
 
 
@@ -93,7 +93,7 @@ class SiteTrainer:
             local.local_part(self.kit_data, training_set.corrections, len(vendor)),
             self._restraint(self.active.forests[0], len(vendor)),
             Part(vendor),
-            Part(_malicious(grafts), graft_weight * correction_weight(len(vendor))),
+            Part(_malicious(grafts), graft_weight * min(_HEAVIEST, correction_weight(len(vendor)))),
         ]
         if hardening.evasions and hardening.base_weight:
             parts.append(Part(self.evasions, hardening.base_weight))
@@ -104,9 +104,6 @@ class SiteTrainer:
             marks = keyed_rng(self.secret, "gain").random(vendor.width)
             settings["feature_contri"] = 1 - hardening.gain_penalty * marks
         start = _share_of(self.kit_data.base.forests[0], hardening.base_share)
-        if start and len(vendor) > _MANY_ROWS:
-            # The base has learned these rows, so half of them at a time is enough to adjust it.
-            settings |= {"bagging_fraction": 0.5, "bagging_freq": 10}
         trees = max(1, int(training_set.effort * learner.trees / (2 if start else 1)))
         return self._trainer("main").fit(
             parts, trees, start=start, columns=self._columns(training_set), settings=settings
