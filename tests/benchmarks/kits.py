@@ -23,7 +23,7 @@ LENIENT = ControlRules(
         *("header.timestamp", "header.dll_flag.*"),
         *("header.*symbol*", "header.flag.*_stripped", "*entropy*"),
     ),
-    grow=("general.size", "header.sizeof_[ciuh]*", "header.number_of_sections", "imports.*"),
+    grow=("general.size", "header.sizeof_[ciuh]*", "header.number_of_sections"),
 )
 CORES = len(os.sched_getaffinity(0))
 SMALL = BuildSettings(
