@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import Path
+from fastapi import Path, Query
 from pydantic import ConfigDict, Field, StringConstraints
 
 from agent.daemon.callers import Caller, Role
@@ -18,6 +18,7 @@ from vendor_kit.common.records import Record
 
 HASH_PATTERN = "^([0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"
 Hash = Annotated[str, Path(alias="hash", pattern=HASH_PATTERN, description="MD5, SHA-1, SHA-256")]
+SearchText = Annotated[str, Query(max_length=4096)]
 Number = Annotated[int, Path(ge=0, lt=2**31)]
 _Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
 _FOR_SCANNERS = ("sha256", "verdict", "model", "source", "reason")

@@ -13,7 +13,7 @@ from agent.daemon.api.guard import (
     refused_with,
     service_of,
 )
-from agent.daemon.api.shapes import BulkLabel, Hash, Number, Withdrawn
+from agent.daemon.api.shapes import BulkLabel, Hash, Number, SearchText, Withdrawn
 from agent.explain.explain import explain
 from agent.explain.subject import recorded_subject
 from agent.reports.model_list import ModelSummary, summaries
@@ -40,7 +40,7 @@ _Offset = Annotated[int, Query(ge=0, le=1_000_000)]
 def list_files(
     request: Request,
     caller: Analyst,
-    query: Annotated[str, Query(max_length=4096)] = "",
+    query: SearchText = "",
     verdict: str | None = None,
     source: str | None = None,
     since: str | None = None,

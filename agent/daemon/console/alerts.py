@@ -1,13 +1,11 @@
 """The queue of alerts, one cluster, and labelling what an analyst has chosen."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from agent.daemon.api.guard import refused_with, service_of
-from agent.daemon.api.shapes import BulkLabel, Number
+from agent.daemon.api.shapes import BulkLabel, Number, SearchText
 from agent.daemon.console.pages import PAGE_SIZE, PageNumber, go_to, render
 from agent.daemon.console.sessions import Notice, OwnForm, SignedIn
 from agent.triage import alerts, bulk
@@ -24,7 +22,7 @@ _LABELLED_SHOWN = 10
 def queue(
     request: Request,
     session: SignedIn,
-    q: Annotated[str, Query(max_length=4096)] = "",
+    q: SearchText = "",
     page: PageNumber = 1,
 ) -> Response:
     """Clusters of open alerts, or with a search the single alerts that match it."""

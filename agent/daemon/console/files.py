@@ -1,11 +1,9 @@
 """The search for past verdicts, and the page of one file."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from agent.daemon.api.guard import refused_with, service_of
-from agent.daemon.api.shapes import Hash
+from agent.daemon.api.shapes import Hash, SearchText
 from agent.daemon.console.pages import PAGE_SIZE, PageNumber, go_to, render
 from agent.daemon.console.sessions import Notice, OwnForm, SignedIn
 from agent.explain.explain import explain
@@ -27,7 +25,7 @@ _REASONS = 10
 def search(
     request: Request,
     session: SignedIn,
-    q: Annotated[str, Query(max_length=4096)] = "",
+    q: SearchText = "",
     verdict: str = "",
     source: str = "",
     since: str = "",
