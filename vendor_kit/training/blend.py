@@ -53,9 +53,14 @@ def correction_weight(vendor_rows: int) -> float:
     return max(1, vendor_rows * _CORRECTION_SHARE)
 
 
+def most_local_weight(vendor_rows: int) -> float:
+    """The weight that all corrections together may have."""
+    return vendor_rows * LOCAL_SHARE / (1 - LOCAL_SHARE)
+
+
 def local_weights(clusters: Indices, vendor_rows: int, part: float = 1) -> Floats:
     """A weight for each local row, within the caps. Together they get `part` of their share."""
     sizes = np.bincount(clusters)[clusters]
     weights: Floats = np.minimum(1, CLUSTER_CAP / sizes) * correction_weight(vendor_rows)
-    most = part * vendor_rows * LOCAL_SHARE / (1 - LOCAL_SHARE)
+    most = part * most_local_weight(vendor_rows)
     return weights * (most / max(most, weights.sum()))

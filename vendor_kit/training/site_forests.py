@@ -17,7 +17,7 @@ from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rewriting import scaled
 from vendor_kit.model.rows import Rows
 from vendor_kit.training import local
-from vendor_kit.training.blend import correction_weight
+from vendor_kit.training.blend import correction_weight, most_local_weight
 from vendor_kit.training.fit import Part, Trainer
 from vendor_kit.training.harden import Hardener
 from vendor_kit.training.keyed import keyed_rng
@@ -40,6 +40,12 @@ class TrainingSet:
     corrections: LocalRows
     hardening: Hardening
     effort: float = 1.0  # the share of the usual number of trees
+
+    @property
+    def tree_factor(self) -> float:
+        """Many corrections are much to learn, and take up to three times the trees."""
+        filled = len(self.corrections) / most_local_weight(len(self.vendor))
+        return self.effort * (1 + 2 * min(1, filled))
 
 
 @dataclass(frozen=True)
@@ -89,11 +95,14 @@ class SiteTrainer:
         )
         # Against the whole base, corrections take large steps, which light grafts cannot offset.
         graft_weight = _GRAFT_WEIGHT * (10 if hardening.base_share == 1 else 1)
+        # Once the corrections reach their cap each weighs less, and grafts must not drown them.
+        each = most_local_weight(len(vendor)) / max(1, len(training_set.corrections))
+        graft_weight *= min(_HEAVIEST, correction_weight(len(vendor)), each)
         parts = [
             local.local_part(self.kit_data, training_set.corrections, len(vendor)),
             self._restraint(self.active.forests[0], len(vendor)),
             Part(vendor),
-            Part(_malicious(grafts), graft_weight * min(_HEAVIEST, correction_weight(len(vendor)))),
+            Part(_malicious(grafts), graft_weight),
         ]
         if hardening.evasions and hardening.base_weight:
             parts.append(Part(self.evasions, hardening.base_weight))
@@ -104,7 +113,7 @@ class SiteTrainer:
             marks = keyed_rng(self.secret, "gain").random(vendor.width)
             settings["feature_contri"] = 1 - hardening.gain_penalty * marks
         start = _share_of(self.kit_data.base.forests[0], hardening.base_share)
-        trees = max(1, int(training_set.effort * learner.trees / (2 if start else 1)))
+        trees = max(1, int(training_set.tree_factor * learner.trees / (2 if start else 1)))
         return self._trainer("main").fit(
             parts, trees, start=start, columns=self._columns(training_set), settings=settings
         )
@@ -121,7 +130,7 @@ class SiteTrainer:
             Part(vendor),
         ]
         start = _share_of(kit_data.base.certified_forest, training_set.hardening.base_share)
-        return train_certified(self._trainer("certified"), parts, start, training_set.effort)
+        return train_certified(self._trainer("certified"), parts, start, training_set.tree_factor)
 
     def _trainer(self, forest: str) -> Trainer:
         def progress(_: str, done: int, total: int | None) -> None:
