@@ -8,7 +8,7 @@ from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import vector_digests
 from vendor_kit.model.similarity import clusters
 from vendor_kit.model.threshold import as_score
-from vendor_kit.training.assess import GateEvidence
+from vendor_kit.training.assess import Baseline, GateEvidence
 from vendor_kit.training.candidate import Candidate
 from vendor_kit.training.kit_data import LocalRows
 
@@ -53,7 +53,9 @@ def examined(kit_data, model, corrections=None, recent=None, unseen=None, active
     groups = clusters(kit_data.space.sketch(corrections.vectors))
     unseen = model.flags(corrections.vectors) if unseen is None else unseen
     evidence = corrections, groups, lambda: unseen, recent or none, b"secret"
-    return GateEvidence(kit_data, candidate, active or kit_data.base, *evidence).assess(attempt)
+    active = active or kit_data.base
+    baseline = Baseline.of(kit_data, active, corrections)
+    return GateEvidence(kit_data, candidate, active, *evidence).assess(baseline, attempt)
 
 
 def blocked_by(assessment):

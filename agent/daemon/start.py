@@ -49,7 +49,6 @@ def _sole_daemon(site: Site) -> Iterator[None]:
 
 def start_daemon(home: Path, options: PathOptions) -> bool:
     """Run as the site's only daemon until it stops, and tell whether it stopped cleanly."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # a stop while starting is no failure
     signal.signal(signal.SIGHUP, lambda *_: None)
     notifier = Notifier()

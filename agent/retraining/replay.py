@@ -65,5 +65,6 @@ def _train_again(
         earlier = inputs.models_over(site, connection, provenance.earlier, columns)
     active, unlabelled = next(iter(earlier.values()), kit.base), rows.labels == UNLABELLED
     secret, restraining = site.secret(provenance.epoch), rows.where(unlabelled)
-    trainer = SiteTrainer(kit.kit_data, secret, active, restraining, provenance.threads, progress)
+    kit_data = kit.kit_data.for_training()
+    trainer = SiteTrainer(kit_data, secret, active, restraining, provenance.threads, progress)
     return train_candidate(trainer, rows.where(~unlabelled), provenance.blend).model

@@ -45,7 +45,7 @@ def retrain_site(
             entry = kits.current(connection)
         progress("Verifying the kit", 0, None)
         with inputs.installed_kit(site, entry) as kit:
-            kit_data = kit.kit_data
+            kit_data = kit.kit_data.for_training()
             if rekey:
                 with site.database.writing() as connection:
                     audit.append(connection, actor, "rekey", epoch=site.draw_secret())

@@ -1,7 +1,6 @@
 """Simulated evasion, on vectors only."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -10,6 +9,7 @@ import numpy as np
 from vendor_kit.attacks import edits, search
 from vendor_kit.common.arrays import Floats, Indices, Vectors
 from vendor_kit.features.columns import COLUMNS
+from vendor_kit.features.kernels import kernel_input
 from vendor_kit.model.forests import Model
 from vendor_kit.model.guarantee import Control
 from vendor_kit.model.scoring import forest_margins
@@ -42,7 +42,6 @@ class Attacker:
     control: Control
     donors: Vectors
     patience: int = 150  # fruitless tries in a row, after which an attack has stalled
-    threads: int = 1  # the results do not depend on it
 
     def evade(
         self,
@@ -60,7 +59,7 @@ class Attacker:
         offsets = nodes.offsets + depths[:, None]
         # A certified forest's score cannot fall, so there the aim is only not to raise it.
         certified = [bool(forest.certified) for m in sources for forest in m.forests]
-        excess = (forest_margins(nodes, variants) + depths[:, None] + _SLACK).clip(0)
+        excess = (forest_margins(nodes, kernel_input(variants)) + depths[:, None] + _SLACK).clip(0)
         offsets -= excess * certified
         columns = np.flatnonzero(self.control.controlled)
         if sources[0].columns == COLUMNS:
@@ -81,7 +80,7 @@ class Attacker:
         """Make whole edits, which move many columns together, and keep those that help."""
 
         def excess(vectors: Vectors, rows: Indices) -> Floats:
-            totals = forest_margins(nodes, vectors) - nodes.offsets + offsets[rows]
+            totals = forest_margins(nodes, kernel_input(vectors)) - nodes.offsets + offsets[rows]
             return np.asarray(totals.clip(0).sum(axis=1))
 
         originals, least = variants.copy(), excess(variants, np.arange(len(variants)))
@@ -108,25 +107,25 @@ class Attacker:
         rng: np.random.Generator,
     ) -> None:
         """Change columns one by one."""
-        moves = self._moves(nodes, tested) if attack is Attack.GREEDY else None
+        places = np.full(variants.shape[1] + 1, -1, np.int32)  # the last stands for a leaf's -1
+        places[columns] = np.arange(len(columns))
+        donors, grow = self.donors.take(columns, axis=1), self.control.grow[columns]
+        if attack is Attack.GREEDY:
+            moved, cells = self._moves(nodes, tested)
+            moved = np.searchsorted(columns, moved)
+        tested = np.searchsorted(columns, tested)
         seeds = rng.integers(2**32, size=len(variants))
-
-        def search_rows(first: int) -> None:
-            at = search.new_position(nodes, variants.shape[1])
-            for row in range(first, len(variants), self.threads):
-                at.totals[:] = offsets[row]
-                floor = np.where(self.control.grow, variants[row], -np.inf)
-                aimed, vector = nodes._replace(offsets=offsets[row]), variants[row]
-                drawn = self.donors, self.patience, seeds[row]
-                if moves:
-                    search.greedy(aimed, at, vector, floor, *moves, _GREEDY_SWEEPS)
-                elif attack is Attack.CLIMB:
-                    search.climb(aimed, at, vector, floor, tested, *drawn)
-                else:
-                    search.retry(aimed, vector, floor, columns, attack is Attack.GRAFT, *drawn)
-
-        with ThreadPoolExecutor(self.threads) as pool:
-            list(pool.map(search_rows, range(self.threads)))
+        for variant, aims, seed in zip(variants, offsets, seeds, strict=True):
+            trees = search.restricted(nodes._replace(offsets=aims), variant, places)
+            vector = variant[columns]
+            floor, drawn = np.where(grow, vector, -np.inf), (donors, self.patience, seed)
+            if attack is Attack.GREEDY:
+                search.greedy(trees, vector, floor, moved, cells, _GREEDY_SWEEPS)
+            elif attack is Attack.CLIMB:
+                search.climb(trees, vector, floor, tested, *drawn)
+            else:
+                search.retry(trees, vector, floor, attack is Attack.GRAFT, *drawn)
+            variant[columns] = vector
 
     def _moves(self, nodes: Nodes, tested: Indices) -> tuple[Indices, Vectors]:
         """For each column, one benign value from each stretch between the model's splits."""

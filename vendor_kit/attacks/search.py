@@ -30,16 +30,73 @@ class AttackPosition(NamedTuple):
     tested: NDArray[np.int32]  # how many splits on those paths test each column
 
 
-def new_position(nodes: Nodes, width: int) -> AttackPosition:
-    """Scratch space for searching these trees, which one thread may use for many rows."""
-    trees, forests = len(nodes.roots), len(nodes.offsets)
-    return AttackPosition(
+@inner
+def _settled(nodes: Nodes, node: int, vector: Vectors, places: NDArray[np.int32]) -> int:
+    """The first leaf, or split on a column that may change, on the vector's way from a node."""
+    while nodes.column[node] >= 0 and places[nodes.column[node]] < 0:
+        node = child(nodes, node, vector[nodes.column[node]])
+    return node
+
+
+@kernel
+def restricted(nodes: Nodes, vector: Vectors, places: NDArray[np.int32]) -> Nodes:
+    """The same forests, for variants of `vector` that hold only the columns with a place.
+
+    Splits on the others are decided now, so that a search of few columns meets few trees.
+    """
+    offsets, roots, forest = nodes.offsets.copy(), nodes.roots.copy(), nodes.forest.copy()
+    source, ends = np.empty_like(nodes.column), np.empty_like(nodes.column)
+    children, trees, size = np.empty_like(nodes.children), 0, 0
+    for tree in range(len(nodes.roots)):
+        source[size] = _settled(nodes, int(nodes.roots[tree]), vector, places)
+        if nodes.column[source[size]] < 0:
+            offsets[nodes.forest[tree]] += nodes.value[source[size]]
+            continue
+        roots[trees], forest[trees] = size, nodes.forest[tree]
+        split, size, leaves = size, size + 1, 0
+        while split < size:
+            for side in range(2):
+                node = _settled(nodes, int(nodes.children[source[split], side]), vector, places)
+                if nodes.column[node] >= 0:
+                    children[split, side], source[size], size = size, node, size + 1
+                else:
+                    children[split, side], ends[leaves], leaves = -1 - leaves, node, leaves + 1
+            split += 1
+        # Leaves stand after their tree's splits, so only now are their places known.
+        for split in range(roots[trees], size):
+            for side in range(2):
+                if children[split, side] < 0:
+                    children[split, side] = size - 1 - children[split, side]
+        for end in range(leaves):
+            source[size], children[size, 0], children[size, 1] = ends[end], size, size
+            size += 1
+        trees += 1
+    kept = source[:size]
+    return Nodes(
+        roots[:trees],
+        forest[:trees],
+        offsets,
+        places[nodes.column[kept]],
+        nodes.value[kept],
+        children[:size],
+        nodes.category_words[kept],
+        nodes.categories,
+    )
+
+
+@kernel
+def _position(nodes: Nodes, vector: Vectors) -> AttackPosition:
+    trees, width = len(nodes.roots), len(vector)
+    at = AttackPosition(
         np.zeros(trees),
         nodes.offsets.copy(),
-        np.zeros(forests),
+        np.zeros(len(nodes.offsets)),
         np.zeros((width, trees), np.int16),
         np.zeros(width, np.int32),
     )
+    for tree in range(trees):
+        _trace(nodes, at, tree, vector, 1)
+    return at
 
 
 @inner
@@ -60,12 +117,6 @@ def _trace(nodes: Nodes, at: AttackPosition, tree: int, vector: Vectors, sign: i
         node = child(nodes, node, vector[nodes.column[node]])
     at.outputs[tree] = nodes.value[node]
     at.totals[nodes.forest[tree]] += sign * nodes.value[node]
-
-
-@inner
-def _trace_all(nodes: Nodes, at: AttackPosition, vector: Vectors, sign: int) -> None:
-    for tree in range(len(nodes.roots)):
-        _trace(nodes, at, tree, vector, sign)
 
 
 @inner
@@ -100,7 +151,6 @@ def retry(
     nodes: Nodes,
     vector: Vectors,
     floor: Vectors,
-    columns: Indices,
     whole: bool,
     donors: Vectors,
     patience: int,
@@ -115,9 +165,7 @@ def retry(
             donor = donors[np.random.randint(len(donors))]
             share = 1.0 if whole else np.random.random()
             for column in range(len(original)):
-                variant[column] = original[column]
-            for column in columns:
-                cell = max(donor[column], floor[column])
+                variant[column], cell = original[column], max(donor[column], floor[column])
                 if cell != original[column] and np.random.random() < share:
                     variant[column] = cell
         for tried, totals in enumerate(forest_margins(nodes, variants)):
@@ -130,7 +178,6 @@ def retry(
 @kernel
 def climb(
     nodes: Nodes,
-    at: AttackPosition,
     vector: Vectors,
     floor: Vectors,
     columns: Indices,
@@ -140,7 +187,7 @@ def climb(
 ) -> None:
     """Copy one random donor's value at a time, and keep it if it helps."""
     np.random.seed(seed)
-    _trace_all(nodes, at, vector, 1)
+    at = _position(nodes, vector)
     futile = 0
     while futile < patience * _DRAWS_PER_TRY and _excess(at.totals) > 0:
         futile += 1
@@ -155,13 +202,11 @@ def climb(
             futile = 0
         else:
             futile += _DRAWS_PER_TRY
-    _trace_all(nodes, at, vector, -1)
 
 
 @kernel
 def greedy(
     nodes: Nodes,
-    at: AttackPosition,
     vector: Vectors,
     floor: Vectors,
     columns: Indices,
@@ -173,7 +218,7 @@ def greedy(
     A sweep scores every move. After each step only the leading move is scored again, until it
     stays in the lead.
     """
-    _trace_all(nodes, at, vector, 1)
+    at = _position(nodes, vector)
     for _ in range(sweeps):
         gains = np.zeros(len(columns))
         for move in range(len(columns)):
@@ -190,4 +235,3 @@ def greedy(
                 moved = True
         if not moved or _excess(at.totals) == 0:
             break
-    _trace_all(nodes, at, vector, -1)

@@ -55,6 +55,7 @@ def run(app: typer.Typer) -> None:
     """Run a command. A failure prints its cause and remedy, and exits 2."""
     # By default OpenMP's idle threads spin so long that training crawls on a busy host.
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin too, and gain little
     atexit.register(gc.freeze)  # or Python would search all the libraries for garbage as it ends
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

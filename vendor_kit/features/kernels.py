@@ -5,9 +5,11 @@ from contextlib import suppress
 from typing import cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from vendor_kit.common.arrays import Vectors
 from vendor_kit.features.cache import cache_directory
 
 
@@ -25,6 +27,13 @@ def kernel[**Arguments, Result](
         numba.config.CACHE_DIR = str(directory)
         compiled._cache = _KernelCache(function)
     return cast(Callable[Arguments, Result], compiled)
+
+
+def kernel_input(vectors: Vectors) -> Vectors:
+    """The vectors as one kind of array, mostly without a copy, so that a kernel compiles once."""
+    view = np.ascontiguousarray(vectors, np.float32).view()
+    view.flags.writeable = False
+    return view
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]

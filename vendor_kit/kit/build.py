@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vendor_kit.common.arrays import Vectors
 from vendor_kit.common.files import scratch_folder
 from vendor_kit.common.progress import Progress, silent
+from vendor_kit.common.side_jobs import SideJobs
 from vendor_kit.features.columns import COLUMNS, EXTRACTOR_VERSION
 from vendor_kit.features.synthetic import synthetic_pe
 from vendor_kit.kit import kit_file, plan
@@ -31,7 +32,7 @@ from vendor_kit.tables.read import select_columns
 from vendor_kit.tables.table import Table
 from vendor_kit.training.distributed import train_on_cluster
 from vendor_kit.training.kit_data import KitData
-from vendor_kit.training.plain import train_plain
+from vendor_kit.training.plain import reseeded, train_plain
 from vendor_kit.training.settings import Recipe
 
 _PROBE_STYLES = ("ordinary", "suspicious", "in-house")
@@ -116,28 +117,36 @@ def _prepare(
     on_top = order.wrapped is not None or len(shipped) < len(split.training)
     recipe = plan.make_recipe(columns, training, order.fpr, order.settings, on_top_of_base=on_top)
     base = _base(order, recipe, split.training if on_top else training, calibration, progress)
-    kit_data = KitData(recipe, base, training, reserve, calibration, holdout)
+    kit_data = KitData(recipe, base, training, reserve, calibration, holdout).for_training()
     if order.threshold is not None:
         # Sites are compared with the base, so they must aim at the rate that it really has.
         benign = base.verdicts(kit_data.base_calibration_margins[calibration.labels == 0])
         kit_data = kit_data.with_recipe(
             target_fpr=np.clip(benign.sum(), 1, len(benign) - 1).item() / len(benign)
         )
-    progress("Finding near-duplicates", 0, None)
-    groups = group_rows(holdout, split.training if on_top else training, kit_data.space)
-    write_groups(folder / kit_file.GROUPS, groups)
-    tuned = tune_kit(
-        replace(kit_data, known_groups=groups),
-        order.settings,
-        all_training=split.training if on_top else None,
-        fixed_cut=order.threshold is not None,
-        threads=order.threads,
-        progress=progress,
-    )
-    tuned.require_passable()
-    findings, evasions = measure_kit(
-        tuned, split.cleaning, order.settings.attacked, order.threads, progress
-    )
+    # The control is one long fit, and so fills the cores that the search would leave idle.
+    beside = order.threads // 2
+    threads = order.threads - beside
+    with SideJobs(2 if beside else 1) as side_jobs:
+        seed_only = side_jobs.start(
+            lambda: reseeded(kit_data, 1, beside or 1, side_jobs.until_closed)
+        )
+        progress("Finding near-duplicates", 0, None)
+        learnt = split.training if on_top else kit_data.training
+        groups = group_rows(holdout, learnt, kit_data.space, threads)
+        write_groups(folder / kit_file.GROUPS, groups)
+        tuned = tune_kit(
+            replace(kit_data, known_groups=groups),
+            order.settings,
+            all_training=split.training if on_top else None,
+            fixed_cut=order.threshold is not None,
+            threads=threads,
+            progress=progress,
+        )
+        tuned.require_passable()
+        findings, evasions = measure_kit(
+            tuned, seed_only, split.cleaning, order.settings.attacked, order.threads, progress
+        )
     write_evasions(folder / kit_file.EVASIONS, width, evasions)
     return tuned.kit_data, findings
 

@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 from vendor_kit.common.arrays import Flags, Floats, Vectors
 from vendor_kit.common.errors import InsituError
 from vendor_kit.common.records import Record, describe_invalid
+from vendor_kit.features.kernels import kernel_input
 from vendor_kit.model import scoring
 from vendor_kit.model.guarantee import ControlRules, breaking_columns
 from vendor_kit.model.trees import Booster, Nodes, side_by_side, summed
@@ -100,8 +101,7 @@ class Model:
         """A row for each vector, and a column for each forest."""
         if vectors.shape[1:] != (len(self.columns),):
             raise ValueError(f"expected {len(self.columns)} columns, got shape {vectors.shape}")
-        # One array type keeps the kernel to one compilation.
-        return scoring.forest_margins(self.nodes, np.require(vectors, np.float32, ["C", "W"]))
+        return scoring.forest_margins(self.nodes, kernel_input(vectors))
 
     def margins(self, vectors: Vectors) -> Floats:
         """Each vector's raw score, in log-odds."""

@@ -3,18 +3,25 @@
 import re
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from vendor_kit.common.arrays import Indices
 from vendor_kit.model.trees import Booster
 
 
 def scaled(booster: Booster, factor: float) -> Booster:
     """The same trees, with every output multiplied by `factor`."""
+    if factor == 1:
+        return booster
 
     def times(by: float) -> Callable[[list[str]], list[str]]:
         return lambda values: [repr(float(value) * by) for value in values]
 
     # A split's gain goes with the square of the step that it makes.
-    return _rewritten(booster.text, {"leaf_value": times(factor), "split_gain": times(factor**2)})
+    text = _rewritten(booster.text, {"leaf_value": times(factor), "split_gain": times(factor**2)})
+    nodes = booster.nodes
+    nodes = nodes._replace(value=np.where(nodes.column < 0, nodes.value * factor, nodes.value))
+    return Booster(text, booster.names, nodes, booster.gains * factor**2)
 
 
 def widened(text: str, places: Indices, width: int) -> Booster:
@@ -41,10 +48,10 @@ def widened(text: str, places: Indices, width: int) -> Booster:
         text,
         flags=re.MULTILINE,
     )
-    return _rewritten(named, changes)
+    return Booster.parse(_rewritten(named, changes))
 
 
-def _rewritten(text: str, changes: Mapping[str, Callable[[list[str]], list[str]]]) -> Booster:
+def _rewritten(text: str, changes: Mapping[str, Callable[[list[str]], list[str]]]) -> str:
     text = re.sub(
         rf"^({'|'.join(changes)})=(.*)$",
         lambda line: f"{line[1]}={' '.join(changes[line[1]](line[2].split()))}",
@@ -52,4 +59,4 @@ def _rewritten(text: str, changes: Mapping[str, Callable[[list[str]], list[str]]
         flags=re.MULTILINE,
     )
     # These byte offsets no longer hold, and LightGBM reads a model without them.
-    return Booster.parse(re.sub(r"^tree_sizes=.*\n", "", text, flags=re.MULTILINE))
+    return re.sub(r"^tree_sizes=.*\n", "", text, flags=re.MULTILINE)

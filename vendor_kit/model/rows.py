@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vendor_kit.common.arrays import Flags, Floats, Indices, Labels, Vectors
+from vendor_kit.common.side_jobs import Once
 from vendor_kit.model.forests import Model
 
 Digests = NDArray[np.void]
@@ -106,6 +107,11 @@ class Rows:
     def in_memory(self) -> Rows:
         """The same rows, read once and kept."""
         return replace(self, batches=partial(_slices, self.vectors()))
+
+    def kept_once_read(self) -> Rows:
+        """The same rows, which stay in memory from their first use."""
+        batches = Once(lambda: list(self.batches()))
+        return replace(self, batches=lambda: iter(batches()))
 
     def margins(self, model: Model) -> Floats:
         """The model's raw score for each row."""

@@ -13,6 +13,7 @@ from vendor_kit.features.kernels import kernel
 from vendor_kit.model.trees import Nodes
 
 _BLOCK_ROWS = 128  # rows that pass each split together, in the processor's vector registers
+_TILE_ROWS = 16
 _FEWEST_FOR_A_BLOCK = 12
 
 
@@ -62,10 +63,18 @@ def _split(nodes: Nodes, node: int, cells: Vectors, at: NDArray[np.int32]) -> No
     edge = np.float32(nodes.value[node])
     if edge > nodes.value[node]:
         edge = np.nextafter(edge, np.float32(-np.inf))
-    left, right = nodes.children[node, 0], nodes.children[node, 1]
-    for row in range(len(at)):
-        onward = right if cells[row] > edge else left
-        at[row] = onward if at[row] == here else at[row]
+    left, right = np.int32(nodes.children[node, 0] - here), np.int32(nodes.children[node, 1] - here)
+    for row in range(_BLOCK_ROWS):
+        # An addition, since a conditional store is slow on many processors.
+        step = right if cells[row] > edge else left
+        at[row] += step & np.int32(-np.int32(at[row] == here))
+
+
+@inner
+def _transpose(tile: Vectors, columns: NDArray[np.uintp], block: Vectors, first: int) -> None:
+    for column in columns:
+        for row in range(len(tile)):
+            block[column, np.uintp(first + row)] = tile[row, column]
 
 
 @kernel
@@ -79,16 +88,17 @@ def forest_margins(nodes: Nodes, vectors: Vectors) -> Floats:
         return totals.T + nodes.offsets
     tested = np.zeros(vectors.shape[1] + 1, np.bool_)  # the last stands for the leaves' -1
     tested[nodes.column] = True
-    columns = np.flatnonzero(tested[:-1])
+    columns = np.flatnonzero(tested[:-1]).astype(np.uintp)
     block, at = (
         np.zeros((vectors.shape[1], _BLOCK_ROWS), np.float32),
         np.empty(_BLOCK_ROWS, np.int32),
     )
     for start in range(0, len(vectors), _BLOCK_ROWS):
         rows = min(_BLOCK_ROWS, len(vectors) - start)
-        for column in columns:
-            for row in range(rows):
-                block[column, row] = vectors[start + row, column]
+        # A cache line's worth of rows at a time, since each row lies in other pages.
+        for first in range(0, rows, _TILE_ROWS):
+            tile = vectors[start + first : start + min(rows, first + _TILE_ROWS)]
+            _transpose(tile, columns, block, first)
         for tree in range(trees):
             node = int(nodes.roots[tree])
             at[:] = node

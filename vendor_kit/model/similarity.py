@@ -1,18 +1,19 @@
 """Which rows resemble each other, whatever the scale of their columns."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors
-from vendor_kit.features.kernels import kernel
+from vendor_kit.features.kernels import kernel, kernel_input
 from vendor_kit.model.rows import Rows
 
 NEAR_DUPLICATE = 0.05  # squared distance, where two reference rows lie 1 apart on average
 _LEVELS = 32
 _DIMENSIONS = 128
 _REFERENCE_ROWS = 2000
-_BLOCK_ROWS = 4096
+_BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 1 << 20, 256  # of distances that are held at once
 
 
 @dataclass(frozen=True)
@@ -40,19 +41,20 @@ class Space:
 
     def sketch(self, vectors: Vectors) -> Vectors:
         """Short vectors whose squared distances say how unlike the rows are."""
-        return _ranks(self.edges, np.require(vectors, np.float32, ["C", "W"])) @ self.projection
+        steps = (1 / np.isfinite(self.edges).sum(axis=1)).astype(np.float32)
+        return _ranks(self.edges.T.copy(), steps, kernel_input(vectors)) @ self.projection
 
 
 @kernel
-def _ranks(edges: Vectors, vectors: Vectors) -> Vectors:
-    steps = (1 / np.isfinite(edges).sum(axis=1)).astype(np.float32)
-    ranks = np.empty_like(vectors)
+def _ranks(levels: Vectors, steps: Vectors, vectors: Vectors) -> Vectors:
+    ranks = np.zeros(vectors.shape, np.float32)
     for row in range(len(vectors)):
-        for column in range(len(edges)):
-            below = 0
-            while below < _LEVELS and edges[column, below] < vectors[row, column]:
-                below += 1
-            ranks[row, column] = below * steps[column]
+        below, cells = ranks[row], vectors[row]
+        for edges in levels:
+            for column in range(len(cells)):
+                below[column] += np.float32(edges[column] < cells[column])
+        for column in range(len(cells)):
+            below[column] *= steps[column]
     return ranks
 
 
@@ -89,10 +91,12 @@ def squared_distances(rows: Vectors, among: Vectors) -> Vectors:
 def closest(rows: Vectors, among: Vectors) -> tuple[Vectors, Indices]:
     """The squared distance to each row's nearest in `among`, infinite if none, and its number."""
     distances, numbers = np.full(len(rows), np.inf, np.float32), np.zeros(len(rows), np.intp)
-    for start in range(0, len(rows) if len(among) else 0, _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
+    step = max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // max(1, len(among)))
+    for start in range(0, len(rows) if len(among) else 0, step):
+        block = slice(start, start + step)
         squared = squared_distances(rows[block], among)
-        distances[block], numbers[block] = squared.min(axis=1), squared.argmin(axis=1)
+        numbers[block] = squared.argmin(axis=1)
+        distances[block] = squared[np.arange(len(squared)), numbers[block]]
     return distances, numbers
 
 
@@ -113,11 +117,16 @@ class Groups:
     novel: Flags
 
 
-def group_rows(rows: Rows, training: Rows, space: Space) -> Groups:
+def group_rows(rows: Rows, training: Rows, space: Space, threads: int = 1) -> Groups:
     """Compare the rows with each other, and with the training rows a batch at a time."""
     sketches = np.concatenate([space.sketch(batch) for batch in rows.batches()])
     novel = np.ones(len(rows), bool)
-    for batch in training.batches():
-        if novel.any():
-            novel[novel] = nearest(sketches[novel], space.sketch(batch))[0][:, 0] > NEAR_DUPLICATE
-    return Groups(clusters(sketches), novel)
+
+    def compare(batch: Vectors) -> None:
+        left = np.flatnonzero(novel)
+        novel[left[closest(sketches[left], space.sketch(batch))[0] <= NEAR_DUPLICATE]] = False
+
+    with ThreadPoolExecutor(threads) as pool:
+        leaders = pool.submit(clusters, sketches)
+        list(pool.map(compare, training.batches(), buffersize=threads))
+    return Groups(leaders.result(), novel)

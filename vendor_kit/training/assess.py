@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from vendor_kit.common.arrays import Flags, Floats, Indices
+from vendor_kit.common.side_jobs import SideJobs
 from vendor_kit.gate import checks as gate
 from vendor_kit.gate.assessment import Assessment, HoldoutResult, LocalErrors, Suspect
 from vendor_kit.gate.diversity import Diversity, Knowledge
@@ -57,6 +58,34 @@ def on_holdout(
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """What the gate needs of the holdout that does not wait for the candidate."""
+
+    kept: Flags  # the rows that are not also corrections
+    active_flags: Flags
+    evasions: Sequence[Evasions]  # the kit's
+    attack_set: AttackSet | None
+    base: HoldoutResult
+
+    @classmethod
+    def of(
+        cls,
+        kit_data: KitData,
+        active: Model,
+        corrections: LocalRows,
+        evasions: Sequence[Evasions] = (),
+    ) -> Baseline:
+        """Without `evasions`, evasion is not measured."""
+        base, holdout = kit_data.base, kit_data.holdout
+        kept = ~holdout.among(corrections.rows.digests)
+        flags = kit_data.base_holdout_flags if active is base else holdout.flags(active)
+        attack_set = AttackSet.behind(evasions, holdout, kit_data.control) if evasions else None
+        of_base = [found for found in evasions if found.attacker is Knowledge.BASE]
+        result = on_holdout(kit_data, base, kit_data.base_holdout, of_base, attack_set, kept)
+        return cls(kept, flags, evasions, attack_set, result)
+
+
+@dataclass(frozen=True)
 class GateEvidence:
     """A candidate, and all the evidence that a site has on it."""
 
@@ -70,18 +99,25 @@ class GateEvidence:
     secret: bytes
 
     def assess(
-        self, attempt: int = 1, evasions: Sequence[Evasions] = (), threads: int = 1
+        self, baseline: Baseline, attempt: int = 1, side_jobs: SideJobs | None = None
     ) -> Assessment:
-        """`evasions` are the kit's. `attempt` counts the tries on this evidence."""
+        """`attempt` counts the tries on this evidence."""
         kit_data, model, margins = self.kit_data, self.candidate.model, self.kit_data.recipe.margins
-        base, holdout, groups = kit_data.base, kit_data.holdout, kit_data.groups
-        kept = ~holdout.among(self.corrections.rows.digests)
+        base, holdout, groups, kept = (
+            kit_data.base,
+            kit_data.holdout,
+            kit_data.groups,
+            baseline.kept,
+        )
+        probed = (side_jobs or SideJobs()).start(
+            lambda: probe_backdoors(
+                kit_data, model, self.corrections, keyed_rng(self.secret, "holes")
+            )
+        )
         by_forest = holdout.forest_margins(model)
         flags = model.verdicts(by_forest.max(axis=1))
         with_base = gate.Paired(kit_data.base_holdout_flags, flags, holdout.labels, groups.clusters)
-        with_active = with_base
-        if self.active is not base:
-            with_active = replace(with_base, before=holdout.flags(self.active))
+        with_active = replace(with_base, before=baseline.active_flags)
         certified = replace(
             with_base,
             before=base.certifies(kit_data.base_holdout),
@@ -98,13 +134,10 @@ class GateEvidence:
             *gate.not_worse("holdout", "active model", with_active.where(kept), margins),
             gate.certified_share(certified.where(kept), margins),
         ]
-        backdoors = probe_backdoors(
-            kit_data, model, self.corrections, keyed_rng(self.secret, "holes")
+        result = on_holdout(
+            kit_data, model, by_forest, baseline.evasions, baseline.attack_set, kept
         )
-        attack_set = (
-            AttackSet.behind(evasions, holdout, kit_data.control, threads) if evasions else None
-        )
-        of_base = [found for found in evasions if found.attacker is Knowledge.BASE]
+        backdoors = probed()
         trained, unseen = self._on_corrections()
         local = [
             gate.new_alerts(unexplained[~before], margins),
@@ -115,11 +148,9 @@ class GateEvidence:
             gate=gate.Gate.of([*errors, *local, *backdoors.checks]),
             attempt=attempt,
             base=Efficacy.of(with_base.before[kept], holdout.labels[kept]),
-            base_on_holdout=on_holdout(
-                kit_data, base, kit_data.base_holdout, of_base, attack_set, kept
-            ),
+            base_on_holdout=baseline.base,
             active=Efficacy.of(with_active.before[kept], holdout.labels[kept]),
-            candidate=on_holdout(kit_data, model, by_forest, evasions, attack_set, kept),
+            candidate=result,
             holdout_rows_left_out=int((~kept).sum()),
             trained=_local_errors(trained),
             held_out=_local_errors(unseen),

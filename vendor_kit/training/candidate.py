@@ -41,7 +41,9 @@ class Forests:
     @classmethod
     def train(cls, trainer: SiteTrainer, training_set: TrainingSet) -> Forests:
         """Both, as far as the hardening asks for them."""
-        return cls(trainer.main_forest(training_set), trainer.certified_forest(training_set))
+        beside = trainer.for_one_thread() if trainer.threads > 1 else trainer
+        certified = trainer.side_jobs.start(lambda: beside.certified_forest(training_set))
+        return cls(trainer.main_forest(training_set), certified())
 
     def model(self, columns: tuple[str, ...]) -> Model:
         """Side by side, still without a threshold."""

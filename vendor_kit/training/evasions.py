@@ -1,7 +1,9 @@
 """Attacks on some models, and how much malware they get past another."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -53,6 +55,7 @@ class AttackSet:
     attacker: Attacker
     origins: Indices
     malware: Vectors
+    threads: int = 1  # the results do not depend on it
 
     @classmethod
     def on(
@@ -64,15 +67,12 @@ class AttackSet:
         donors = rng.permutation(np.flatnonzero(rows.labels == 0))[:_DONORS]
         sample = rows.only(np.concatenate([origins, donors]))
         vectors, malicious = sample.vectors(), sample.labels == 1
-        attacker = Attacker(control, vectors[~malicious], threads=threads)
-        return cls(attacker, origins, vectors[malicious])
+        return cls(Attacker(control, vectors[~malicious]), origins, vectors[malicious], threads)
 
     @classmethod
-    def behind(
-        cls, evasions: Sequence[Evasions], rows: Rows, control: Control, threads: int = 1
-    ) -> AttackSet:
+    def behind(cls, evasions: Sequence[Evasions], rows: Rows, control: Control) -> AttackSet:
         """The attack set on these rows that found these evasions."""
-        return cls.on(rows, control, len(evasions[0].origins), threads)
+        return cls.on(rows, control, len(evasions[0].origins))
 
     def against(
         self,
@@ -86,16 +86,16 @@ class AttackSet:
         def caught(vectors: Vectors) -> Flags:
             return np.asarray(np.any([source.flags(vectors) for source in sources], axis=0))
 
-        rng, detected, found = np.random.default_rng(0), caught(self.malware), []
-        for attack in attacks:
-            for depth in depths:
-                aims = np.full(len(self.malware), depth)
-                variants = self.attacker.evade(sources, attack, self.malware, aims, rng)
-                succeeded = detected & ~caught(variants)
-                found.append(
-                    Evasions(attacker, attack, depth, self.origins, variants, detected, succeeded)
-                )
-        return found
+        def run(plan: tuple[Attack, float]) -> Evasions:
+            attack, depth = plan
+            aims, rng = np.full(len(self.malware), depth), np.random.default_rng(0)
+            variants = self.attacker.evade(sources, attack, self.malware, aims, rng)
+            succeeded = detected & ~caught(variants)
+            return Evasions(attacker, attack, depth, self.origins, variants, detected, succeeded)
+
+        detected = caught(self.malware)
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(run, product(attacks, depths)))
 
     def stolen(self, target: Model) -> Flags:
         """Which rows get in when the attacker has the target, and so can try every attack."""

@@ -1,12 +1,11 @@
 """The one place that trains with LightGBM."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import lightgbm
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -27,7 +26,7 @@ _LEAST_USE = 0.6  # of each thread's core
 _STIFFNESS = 0.25  # of the hinge; the log loss is never stiffer
 
 
-class _Stream(lightgbm.Sequence):
+class _Stream:
     """Hands LightGBM consecutive slices, so that it never holds more than binned rows."""
 
     def __init__(self, rows: Rows) -> None:
@@ -65,6 +64,15 @@ def parameters(learner: Learner, seed: int) -> dict[str, Any]:
         "force_row_wise" if learner.column_share > 0.5 else "force_col_wise": True,
         "verbosity": -1,
     }
+
+
+@cache
+def load_lightgbm() -> Any:
+    """The module. It takes over a second to import, which a caller may spend on other work."""
+    import lightgbm
+
+    lightgbm.Sequence.register(_Stream)
+    return lightgbm
 
 
 @cache
@@ -124,6 +132,7 @@ class Trainer:
     threads: int
     rng: np.random.Generator
     progress: Progress = silent
+    busy: Callable[[], int] = int  # how many of the threads have other work just now
 
     def fit(
         self,
@@ -138,7 +147,7 @@ class Trainer:
 
         `settings` are LightGBM's; an array among them has a value for each of the recipe's columns.
         """
-        width = len(self.recipe.columns)
+        lightgbm, width = load_lightgbm(), len(self.recipe.columns)
         places = np.arange(width) if columns is None else np.flatnonzero(columns)
         rows = Rows.joined([part.rows for part in parts])
         begun = rows.margins(Model(self.recipe.columns, (start,))) if start else None
@@ -185,14 +194,22 @@ class Trainer:
             params=chosen,
         )
         booster = lightgbm.Booster(chosen, dataset.construct())
-        began = time.perf_counter(), time.process_time()
-        for tree in range(trees):
+        for tree in self._on_free_threads(range(trees), threads):
             booster.update(fobj=objective if restrained else None)
             self.progress("Training", tree + 1, trees)
-            if threads > 1 and (wall := time.perf_counter() - began[0]) > _SECONDS_WATCHED:
-                # On a busy host, threads mostly wait for each other. Their number changes no tree.
-                if (cores := (time.process_time() - began[1]) / wall) < _LEAST_USE * threads:
-                    _use_threads(threads := max(1, int(cores)))
-                began = time.perf_counter(), time.process_time()
         new = widened(booster.model_to_string(), places, width)
         return Forest((*start.boosters, new), start.offset) if start else Forest((new,))
+
+    def _on_free_threads(self, trees: range, most: int) -> Iterator[int]:
+        """Give each tree the threads that have a core to run on. Their number changes no tree."""
+        threads, began = most, (time.perf_counter(), time.process_time())
+        for tree in trees:
+            if threads != (free := max(1, min(most, self.threads - self.busy()))):
+                _use_threads(threads := free)
+                began = time.perf_counter(), time.process_time()
+            yield tree
+            if threads > 1 and (wall := time.perf_counter() - began[0]) > _SECONDS_WATCHED:
+                # On a busy host, threads mostly wait for each other.
+                if (cores := (time.process_time() - began[1]) / wall) < _LEAST_USE * threads:
+                    most = max(1, int(cores))
+                began = time.perf_counter(), time.process_time()

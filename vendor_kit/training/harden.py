@@ -27,7 +27,6 @@ class Hardener:
     control: Control
     benign: Vectors
     malware: Vectors
-    threads: int
 
     def _hosts(self, count: int, rng: np.random.Generator) -> Vectors:
         return self.malware[np.resize(rng.permutation(len(self.malware)), count)]
@@ -38,7 +37,7 @@ class Hardener:
         for attack, (share, patience) in _MIX.items():
             hosts = self._hosts(int(share * count), rng)
             depths = rng.uniform(0, _DEEPEST, len(hosts))
-            attacker = Attacker(self.control, self.benign, patience, self.threads)
+            attacker = Attacker(self.control, self.benign, patience)
             variants = attacker.evade([source], attack, hosts, depths, rng)
             found.append(variants[(variants != hosts).any(axis=1)])
         return np.concatenate(found)

@@ -15,6 +15,8 @@ from vendor_kit.training.settings import Recipe
 
 _REFERENCE_PER_CLASS = 1000
 _WITHIN_FAMILY = 0.9
+_LARGE_CELLS = 1 << 25
+_CELLS_KEPT = 160_000_000  # 640 MB
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,20 @@ class KitData:
     def with_recipe(self, **changes: object) -> KitData:
         """The same rows and base, with these fields of the recipe changed."""
         return replace(self, recipe=self.recipe.model_copy(update=changes))
+
+    def for_training(self) -> KitData:
+        """The same, with as many of its sets kept in memory as fit. Each is read many times."""
+        room, kept = _CELLS_KEPT, {}
+        for name in ("training", "calibration", "holdout"):
+            rows = getattr(self, name)
+            if (cells := len(rows) * rows.width) <= room:
+                room, kept[name] = room - cells, rows.kept_once_read()
+        return replace(self, **kept)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a fit takes so long that only those that matter most are made in full."""
+        return len(self.training) * self.training.width > _LARGE_CELLS
 
     @cached_property
     def groups(self) -> Groups:

@@ -1,18 +1,19 @@
 """A whole retrain, free of I/O. Sites, the simulation and the timeline all call this."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from vendor_kit.common.progress import Progress, silent
+from vendor_kit.common.side_jobs import SideJobs
 from vendor_kit.gate.assessment import Assessment
 from vendor_kit.model.forests import Model
 from vendor_kit.model.similarity import clusters
-from vendor_kit.training.assess import GateEvidence
+from vendor_kit.training.assess import Baseline, GateEvidence
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.candidate import Candidate, train_candidate
-from vendor_kit.training.cross_validation import cross_validate
+from vendor_kit.training.cross_validation import start_cross_validation
 from vendor_kit.training.evasions import Evasions
+from vendor_kit.training.fit import load_lightgbm
 from vendor_kit.training.kit_data import KitData, LocalRows
 from vendor_kit.training.local import restraining_scans
 from vendor_kit.training.site_forests import SiteTrainer
@@ -38,10 +39,10 @@ class Retrained:
     assessment: Assessment
 
 
-def first_day_model(kit_data: KitData, secret: bytes, threads: int = 1) -> Model:
+def first_day_model(kit_data: KitData, secret: bytes, progress: Progress = silent) -> Model:
     """What anyone who has the kit can train."""
     none = LocalRows.none(kit_data.training.width)
-    trainer = SiteTrainer(kit_data, secret, kit_data.base, none, threads)
+    trainer = SiteTrainer(kit_data, secret, kit_data.base, none, progress=progress)
     return train_candidate(trainer, none, Blend.UNBALANCED_ADDITION).model
 
 
@@ -58,18 +59,22 @@ def retrain(
     none = LocalRows.none(kit_data.training.width)
     corrections, recent = site.corrections or none, site.recent or none
     active = site.active or kit_data.base
-    restraining = restraining_scans(kit_data, active, corrections, recent)
-    trainer = SiteTrainer(kit_data, site.secret, active, restraining, threads, progress)
-    candidate = train_candidate(trainer, corrections, blend)
-    groups = clusters(kit_data.space.sketch(corrections.vectors))
-    # The same model again is no new try.
-    attempt = 1 + len(site.refused - {candidate.model.digest}) if site.refused else 1
-    progress("Checking the gate", 0, None)
-    with ThreadPoolExecutor(1) as beside:
-        unseen = beside.submit(cross_validate, trainer, corrections, groups)
-        if threads == 1:
-            unseen.result()
-        evidence = GateEvidence(
-            kit_data, candidate, active, corrections, groups, unseen.result, recent, site.secret
+    with SideJobs(threads) as side_jobs:
+        progress("Reading the kit's rows", 0, None)
+        space = side_jobs.start(lambda: kit_data.space)
+        baseline = side_jobs.start(lambda: Baseline.of(kit_data, active, corrections, evasions))
+        load_lightgbm()
+        groups = clusters(space().sketch(corrections.vectors))
+        restraining = restraining_scans(kit_data, active, corrections, recent)
+        trainer = SiteTrainer(
+            kit_data, site.secret, active, restraining, threads, progress, side_jobs
         )
-        return Retrained(candidate, restraining, evidence.assess(attempt, evasions, threads))
+        unseen = start_cross_validation(trainer, corrections, groups)
+        candidate = train_candidate(trainer, corrections, blend)
+        # The same model again is no new try.
+        attempt = 1 + len(site.refused - {candidate.model.digest}) if site.refused else 1
+        progress("Checking the gate", 0, None)
+        evidence = GateEvidence(
+            kit_data, candidate, active, corrections, groups, unseen, recent, site.secret
+        )
+        return Retrained(candidate, restraining, evidence.assess(baseline(), attempt, side_jobs))

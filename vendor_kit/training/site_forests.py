@@ -5,7 +5,7 @@
 """
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from vendor_kit.common.arrays import Flags, Vectors
 from vendor_kit.common.progress import Progress, silent
+from vendor_kit.common.side_jobs import Once, SideJobs
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rewriting import scaled
 from vendor_kit.model.rows import Rows
@@ -58,29 +59,39 @@ class SiteTrainer:
     restraining: LocalRows  # see `local.restraining_scans`
     threads: int = 1
     progress: Progress = silent
+    side_jobs: SideJobs = field(default_factory=SideJobs)
 
     @cached_property
-    def sample(self) -> Rows:
-        """Of the vendor's training rows, in memory."""
-        rng = keyed_rng(self.secret, "sample")
-        return self.kit_data.training.sample(_SAMPLE_PER_CLASS, rng).in_memory()
+    def _hardener(self) -> Once[Hardener]:
+        def hardener() -> Hardener:
+            rng = keyed_rng(self.secret, "sample")
+            sample = self.kit_data.training.sample(_SAMPLE_PER_CLASS, rng).in_memory()
+            benign, malware = (sample.where(sample.labels == y).vectors() for y in (0, 1))
+            return Hardener(self.kit_data.control, benign, malware)
+
+        return Once(hardener)
 
     @cached_property
-    def evasions(self) -> Rows:
+    def evasions(self) -> Once[Rows]:
         """Of the base, which every attacker has, and of the active model, which may be stolen."""
-        self.progress("Simulating evasions", 0, None)
-        rng, base = keyed_rng(self.secret, "evasions"), self.kit_data.base
-        count = self.kit_data.recipe.hardening.evasions
-        own = 0 if self.active is base else count // 4
-        found = [self._hardener.evasions(base, count - own, rng)]
-        if own:
-            found.append(self._hardener.evasions(self.active, own, rng))
-        return _malicious(np.concatenate(found))
+
+        def evasions() -> Rows:
+            self.progress("Simulating evasions", 0, None)
+            rng, base = keyed_rng(self.secret, "evasions"), self.kit_data.base
+            count = self.kit_data.recipe.hardening.evasions
+            own = 0 if self.active is base else count // 4
+            found = [self._hardener().evasions(base, count - own, rng)]
+            if own:
+                found.append(self._hardener().evasions(self.active, own, rng))
+            return _malicious(np.concatenate(found))
+
+        return Once(evasions)
 
     def for_one_thread(self) -> SiteTrainer:
-        """A copy for fits that run side by side. It keeps what has been worked out so far."""
+        """A copy for fits that run side by side. It shares the sample and the evasions."""
         single = copy(self)
-        vars(single).update(threads=1, progress=silent)
+        vars(single).update(threads=1, progress=self.side_jobs.until_closed, side_jobs=SideJobs())
+        vars(single).update(_hardener=self._hardener, evasions=self.evasions)
         return single
 
     def main_forest(self, training_set: TrainingSet) -> Forest:
@@ -90,7 +101,7 @@ class SiteTrainer:
             training_set.hardening,
             training_set.vendor,
         )
-        grafts = self._hardener.grafts(
+        grafts = self._hardener().grafts(
             training_set.corrections.of_class(0), keyed_rng(self.secret, "grafts")
         )
         # Against the whole base, corrections take large steps, which light grafts cannot offset.
@@ -105,7 +116,7 @@ class SiteTrainer:
             Part(_malicious(grafts), graft_weight),
         ]
         if hardening.evasions and hardening.base_weight:
-            parts.append(Part(self.evasions, hardening.base_weight))
+            parts.append(Part(self.evasions(), hardening.base_weight))
         settings: dict[str, Any] = {
             "feature_fraction": learner.column_share * hardening.column_share
         }
@@ -136,7 +147,8 @@ class SiteTrainer:
         def progress(_: str, done: int, total: int | None) -> None:
             self.progress(f"Training the {forest} forest", done, total)
 
-        return Trainer(self.kit_data.recipe, self.threads, keyed_rng(self.secret, forest), progress)
+        rng = keyed_rng(self.secret, forest)
+        return Trainer(self.kit_data.recipe, self.threads, rng, progress, self.side_jobs.busy)
 
     def _columns(self, training_set: TrainingSet) -> Flags | None:
         if not self.kit_data.recipe.learner.shortlist:
@@ -144,11 +156,6 @@ class SiteTrainer:
         return shortlist(
             self.kit_data, training_set.corrections, keyed_rng(self.secret, "shortlist")
         )
-
-    @cached_property
-    def _hardener(self) -> Hardener:
-        benign, malware = (self.sample.where(self.sample.labels == y).vectors() for y in (0, 1))
-        return Hardener(self.kit_data.control, benign, malware, self.threads)
 
     def _restraint(self, like: Forest | None, vendor_rows: int) -> Part:
         """Unlabelled scans, held just under the margin at which the active model's forest alerts.

@@ -162,12 +162,14 @@ class Tuner:
         """Each way of training that was tried, at its best share. One of them is kept."""
         on_top = self.kit_data.recipe.on_top_of_base
         styles = {name: Hardening.model_validate(style) for name, style in _STYLES.items()}
-        tried = [
-            self._at_best_share(name, style)
-            for name, style in styles.items()
+        tried: list[TriedHardening] = []
+        for name, style in reversed(styles.items()):
             # The whole base leaves least room for corrections, so it is for kits that need it.
-            if (style.base_share > 0 if on_top else style.base_share < 1)
-        ]
+            if style.base_share > 0 if on_top else style.base_share < 1:
+                tried.insert(0, self._at_best_share(name, style))
+                # Fits are dear in a large kit, and those still less like the base would do worse.
+                if self.kit_data.is_large and self._best(tried, _NEARLY_AS_MUCH) is not tried[0]:
+                    break
         kept = start = self._best(tried, _NEARLY_AS_MUCH)
         for name, factor in _EVASION_FACTORS.items():
             # Heavier ones are tried while they pay, and none only if none of them did.

@@ -64,7 +64,6 @@ def scan(
 
     Exits 1 if any is malicious, else 2 if any could not be judged.
     """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # searching the libraries as they load would find no garbage
     counts: Counter[str] = Counter()
     with (

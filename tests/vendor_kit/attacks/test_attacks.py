@@ -3,9 +3,15 @@
 import numpy as np
 import pytest
 
+from tests.benchmarks import wide
+from tests.ember_mock import model_text
 from vendor_kit.attacks.attacker import Attack, Attacker
+from vendor_kit.attacks.search import restricted
+from vendor_kit.features.kernels import kernel_input
 from vendor_kit.gate.diversity import Knowledge
 from vendor_kit.model.forests import Forest, Model
+from vendor_kit.model.scoring import forest_margins
+from vendor_kit.model.trees import Booster
 from vendor_kit.training.evasions import AttackSet, end_to_end
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 from vendor_kit.training.settings import Hardening
@@ -21,17 +27,39 @@ def test_an_attack_keeps_to_what_the_attacker_controls(synthetic, attack):
     kit_data = synthetic
     base, control, malware = kit_data.base, kit_data.control, detected(kit_data, 40)
     depths = np.linspace(0, 2, len(malware))
-
-    def evade(threads):
-        attacker = Attacker(control, kit_data.benign, 300, threads)
-        return attacker.evade([base], attack, malware, depths, np.random.default_rng(0))
-
-    variants = evade(1)
+    attacker = Attacker(control, kit_data.benign, 300)
+    variants = attacker.evade([base], attack, malware, depths, np.random.default_rng(0))
     reached = base.forest_margins(variants)[:, 0] < base.raw_threshold - depths
     assert reached.mean() > 0.5
     assert (variants == malware)[:, ~control.controlled].all()
     assert (variants >= malware)[:, control.grow].all()
-    assert np.array_equal(evade(3), variants)
+
+
+def test_attacks_find_the_same_variants_on_any_number_of_threads(synthetic):
+    found = [
+        AttackSet.on(synthetic.holdout, synthetic.control, 10, threads).against(
+            [synthetic.base], Knowledge.BASE
+        )
+        for threads in (1, 3)
+    ]
+    assert len(found[0]) == 12
+    assert all(np.array_equal(a.variants, b.variants) for a, b in zip(*found, strict=True))
+
+
+@pytest.mark.parametrize("share", [0, 0.03, 0.5, 1])
+def test_trees_restricted_to_some_columns_score_every_variant_as_the_whole_trees_do(share):
+    """The published model has splits on categories too."""
+    rng, nodes = np.random.default_rng(0), Booster.parse(model_text().decode()).nodes
+    vector, *donors = wide.draw(41, rng)
+    columns = np.flatnonzero(rng.random(len(vector)) < share)
+    places = np.full(len(vector) + 1, -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    variants = np.where(places[:-1] >= 0, donors, vector)
+    trees, narrow = restricted(nodes, vector, places), variants.take(columns, axis=1)
+    assert (len(trees.column) < len(nodes.column)) == (share < 1)
+    for rows in (slice(None), slice(3)):  # in a block, and one by one
+        expected = forest_margins(nodes, kernel_input(variants[rows]))
+        assert forest_margins(trees, kernel_input(narrow[rows])) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("attack", Attack)

@@ -1,6 +1,7 @@
 """Honest retrains on synthetic rows, with several secrets."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from vendor_kit.training.candidate import Forests
 from vendor_kit.training.local import restraining_scans
 from vendor_kit.training.plain import train_certified
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
-from vendor_kit.training.settings import Hardening, Learner
+from vendor_kit.training.settings import Learner
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -95,18 +96,31 @@ def test_each_refusal_on_the_same_evidence_raises_the_bar(synthetic):
 
 
 @pytest.mark.parametrize("column_share", [0.4, 1])
-def test_giving_up_threads_on_a_busy_host_changes_no_tree(synthetic, monkeypatch, column_share):
+def test_giving_up_threads_and_taking_them_back_changes_no_tree(
+    synthetic, monkeypatch, column_share
+):
     """LightGBM lays its bins out by column for the first share, and by row for the second."""
-    kit_data = synthetic.with_recipe(
-        hardening=Hardening(evasions=0), learner=Learner(trees=20, column_share=column_share)
-    )
+    recipe = synthetic.with_recipe(learner=Learner(column_share=column_share)).recipe
     monkeypatch.setattr(fit, "_CELLS_FOR_THREADS", 0)
     monkeypatch.setattr(fit, "_SECONDS_WATCHED", 0)
-    digests = set()
-    for least_use in (0, 9):
+    texts = set()
+    for least_use, busy in ((0, int), (9, int), (0, cycle([2, 1, 0]).__next__)):
         monkeypatch.setattr(fit, "_LEAST_USE", least_use)
-        digests.add(first_day_model(kit_data, b"1", threads=2).digest)
-    assert len(digests) == 1
+        trainer = fit.Trainer(recipe, 3, np.random.default_rng(0), busy=busy)
+        texts.add(trainer.fit([fit.Part(synthetic.training)], 20).boosters[0].text)
+    assert len(texts) == 1
+
+
+def test_a_retrain_gives_the_same_model_and_findings_on_any_number_of_threads(synthetic_kit):
+    kit_data, local = synthetic_kit.kit_data, synthetic_in_house(300, 2)
+    site = SiteState(b"1", local_rows(local[kit_data.base.flags(local)][:30], 0))
+    alone, shared = (
+        retrain(each, site, evasions=synthetic_kit.evasions, threads=threads)
+        for each, threads in ((kit_data, 1), (kit_data.for_training(), 3))
+    )
+    assert alone.candidate.model.digest == shared.candidate.model.digest
+    assert alone.assessment == shared.assessment
+    assert alone.assessment.held_out.false_positives_fixed.total == 30
 
 
 def test_the_certified_forest_leaves_out_the_corrections_that_would_free_most_malware(synthetic):

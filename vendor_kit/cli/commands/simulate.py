@@ -49,7 +49,7 @@ def simulate(
         progress_bar() as progress,
         stored_table(local_tables, opened.kit_data.recipe.columns, progress) as table,
     ):
-        kit_data = opened.kit_data
+        kit_data = opened.kit_data.for_training()
         experiment = Experiment(
             kit_data,
             [found for found in opened.evasions if found.attacker is Knowledge.BASE],
