@@ -27,9 +27,13 @@ _STIFFNESS = 0.25  # of the hinge; the log loss is never stiffer
 
 
 class _Stream:
-    """Hands LightGBM consecutive slices, so that it never holds more than binned rows."""
+    """Hands LightGBM consecutive slices, so that it never holds more than binned rows.
 
-    def __init__(self, rows: Rows) -> None:
+    It first asks for single rows to set the bins by, and gets those of `sample`.
+    """
+
+    def __init__(self, rows: Rows, sample: Vectors) -> None:
+        self._sample = iter(sample)
         self.batch_size = batch_rows(rows.width)
         self._length = len(rows)
         self._batches: Iterator[Vectors] = rows.batches()
@@ -38,7 +42,9 @@ class _Stream:
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, rows: Any) -> Vectors:
+    def __getitem__(self, rows: Any) -> Vectors | Floats:
+        if not isinstance(rows, slice):
+            return next(self._sample).astype(float)
         wanted = rows.stop - rows.start
         while len(self._pending) < wanted:
             batch = next(self._batches)
@@ -58,10 +64,9 @@ def parameters(learner: Learner, seed: int) -> dict[str, Any]:
         "max_bin": learner.bins,
         "lambda_l2": learner.l2,
         "feature_pre_filter": False,
+        "enable_bundle": False,  # bundles are chosen on a sample, and lose other rows' values
         "seed": seed,
-        # Left to choose a layout, LightGBM times both, and the model depends on which won.
         "deterministic": True,
-        "force_row_wise" if learner.column_share > 0.5 else "force_col_wise": True,
         "verbosity": -1,
     }
 
@@ -124,6 +129,16 @@ def _binning_sample(rows: Rows, local: Flags, size: int, rng: np.random.Generato
     return rows.only(np.concatenate(drawn)).vectors()
 
 
+def _layout(sample: Vectors, column_share: float) -> dict[str, Any]:
+    """By row, LightGBM reads every cell that is not zero; by column, all of a tree's columns.
+
+    Left to choose, it times both, and the model depends on which won.
+    """
+    by_row = column_share > min(0.5, np.count_nonzero(sample) / sample.size)
+    layout = "force_row_wise" if by_row else "force_col_wise"
+    return {layout: True, "bin_construct_sample_cnt": len(sample)}
+
+
 @dataclass(frozen=True)
 class Trainer:
     """Fits one forest at a time, with the recipe's learner."""
@@ -180,18 +195,18 @@ class Trainer:
         ordered = np.array(chosen.get("monotone_constraints", 0), bool)
         categorical = np.isin(places, self.recipe.categorical_places) & ~ordered
         binned = max(_FEWEST_BINNED_ROWS, _BINNED_CELLS // width)
-        bins = lightgbm.Dataset(
-            _binning_sample(rows, for_each_row([part.local for part in parts]), binned, self.rng),
-            params=chosen,
-            categorical_feature=np.flatnonzero(categorical).tolist(),
-        )
+        local = for_each_row([part.local for part in parts])
+        sample = _binning_sample(rows, local, binned, self.rng)
+        chosen |= _layout(sample, chosen["feature_fraction"])
+        # Binning from a stream ignores `verbosity`, and would warn on the standard output.
+        lightgbm.Dataset(sample[:1, :1], params={"verbosity": -1}).construct()
         dataset = lightgbm.Dataset(
-            _Stream(rows),
+            _Stream(rows, sample),
             labels,
-            reference=bins.construct(),
             weight=weights,
             init_score=begun,
             params=chosen,
+            categorical_feature=np.flatnonzero(categorical).tolist(),
         )
         booster = lightgbm.Booster(chosen, dataset.construct())
         for tree in self._on_free_threads(range(trees), threads):
