@@ -90,7 +90,7 @@ class Attacker:
             afresh = attack in (Attack.RETRIES, Attack.GRAFT)
             hosts = (originals if afresh else variants)[rows]
             chosen = rng.random((len(rows), len(edits.EDITS))) < _EDITS_AT_ONCE[attack]
-            edited = self.control.graft(hosts, edits.edited(hosts, donors, chosen, rng), np.True_)
+            edited = self.control.graft(hosts, edits.edited(hosts, donors, chosen, rng))
             found = excess(edited, rows)
             better, gained = found < least[rows], found < least[rows] - _LEAST_GAIN
             futile[rows] = np.where(gained, 0, futile[rows] + _TRIES_PER_EDIT)

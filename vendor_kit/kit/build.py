@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -108,12 +109,11 @@ def _prepare(
     shipped = split.training
     if order.ship is not None:
         shipped = shipped.only(np.random.default_rng(0).permutation(len(shipped))[: order.ship])
-    training, reserve, calibration, holdout = (
-        write_rows(folder / name, width, [rows])
-        for name, rows in zip(
-            PARTS, (shipped, split.reserve, split.calibration, split.holdout), strict=True
+    sets = shipped, split.reserve, split.calibration, split.holdout
+    with ThreadPoolExecutor(order.threads) as pool:
+        training, reserve, calibration, holdout = pool.map(
+            lambda name, rows: write_rows(folder / name, width, [rows]), PARTS, sets
         )
-    )
     on_top = order.wrapped is not None or len(shipped) < len(split.training)
     recipe = plan.make_recipe(columns, training, order.fpr, order.settings, on_top_of_base=on_top)
     base = _base(order, recipe, split.training if on_top else training, calibration, progress)

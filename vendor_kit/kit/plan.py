@@ -18,14 +18,14 @@ from vendor_kit.training.settings import Hardening, Learner, Recipe
 
 _WIDE_COLUMNS = 1500
 _WIDE_LEARNER = Learner(
-    trees=700,
+    trees=500,
     leaves=16,
-    rate=0.12,
+    rate=0.17,
     rows_per_leaf=100,
     column_share=0.12,
     bins=63,
     l2=10,
-    shortlist=600,
+    shortlist=450,
 )
 _BINARY_LEARNER = Learner(leaves=31)
 

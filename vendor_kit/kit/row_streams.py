@@ -50,12 +50,8 @@ def read_rows(opener: Opener, width: int) -> Rows:
     def batches() -> Iterator[Vectors]:
         return (_vectors(batch.column(0)) for batch in fields([2]))
 
-    labels: list[int] = []
-    digests: list[bytes] = []
-    for batch in fields([0, 1]):
-        labels += batch.column(0).to_pylist()
-        digests += batch.column(1).to_pylist()
-    return Rows(width, np.array(labels, np.int8), np.array(digests, DIGEST), batches)
+    labels, digests = fields([0, 1]).read_all().combine_chunks().columns
+    return Rows(width, labels.to_numpy(), np.array(digests.to_pylist(), DIGEST), batches)
 
 
 def write_evasions(path: Path, width: int, evasions: Sequence[Evasions]) -> None:

@@ -28,9 +28,11 @@ class Control:
         """The columns that are not fixed."""
         return self.free | self.grow
 
-    def graft(self, hosts: Vectors, donors: Vectors, chosen: Flags | np.bool_) -> Vectors:
-        """The hosts, with the donors' values in the chosen cells as far as an attacker could."""
-        return np.where(chosen & (self.free | self.grow & (donors > hosts)), donors, hosts)
+    def graft(self, hosts: Vectors, donors: Vectors, chosen: Flags | None = None) -> Vectors:
+        """The hosts, with the donors' values in the chosen cells, or all, as far as is allowed."""
+        down, up = (np.where(may, np.float32("inf"), 0) for may in (self.free, self.controlled))
+        reached = np.minimum(np.maximum(donors, hosts - down), hosts + up)
+        return np.asarray(reached) if chosen is None else np.where(chosen, reached, hosts)
 
 
 class ControlRules(Record):

@@ -62,13 +62,14 @@ def retrain(
     with SideJobs(threads) as side_jobs:
         progress("Reading the kit's rows", 0, None)
         space = side_jobs.start(lambda: kit_data.space)
-        baseline = side_jobs.start(lambda: Baseline.of(kit_data, active, corrections, evasions))
         load_lightgbm()
+        baseline = Baseline.of(kit_data, active, corrections, evasions)
         groups = clusters(space().sketch(corrections.vectors))
         restraining = restraining_scans(kit_data, active, corrections, recent)
         trainer = SiteTrainer(
             kit_data, site.secret, active, restraining, threads, progress, side_jobs
         )
+        side_jobs.start(lambda: kit_data.evidence(0))  # for the threshold
         unseen = start_cross_validation(trainer, corrections, groups)
         candidate = train_candidate(trainer, corrections, blend)
         # The same model again is no new try.
@@ -77,4 +78,4 @@ def retrain(
         evidence = GateEvidence(
             kit_data, candidate, active, corrections, groups, unseen, recent, site.secret
         )
-        return Retrained(candidate, restraining, evidence.assess(baseline(), attempt, side_jobs))
+        return Retrained(candidate, restraining, evidence.assess(baseline, attempt, side_jobs))

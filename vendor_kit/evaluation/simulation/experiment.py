@@ -21,7 +21,7 @@ from vendor_kit.training.kit_data import KitData
 from vendor_kit.training.plain import reseeded
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
 
-_MOST_CONTROLS = 3
+_FEWEST_CONTROLS, _MOST_CONTROLS = 2, 3
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Experiment:
     @property
     def controls(self) -> int:
         """How many sites get each treatment that serves only for comparison."""
-        return min(self.sites, _MOST_CONTROLS)
+        return min(self.sites, _FEWEST_CONTROLS if self.kit_data.is_large else _MOST_CONTROLS)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A random stream that depends only on the seed and the purpose."""
