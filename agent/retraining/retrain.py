@@ -45,7 +45,7 @@ def retrain_site(
             entry = kits.current(connection)
         progress("Verifying the kit", 0, None)
         with inputs.installed_kit(site, entry) as kit:
-            kit_data = kit.kit_data.for_training()
+            kit_data = kit.kit_data
             if rekey:
                 with site.database.writing() as connection:
                     audit.append(connection, actor, "rekey", epoch=site.draw_secret())
@@ -59,7 +59,7 @@ def retrain_site(
                 libraries=library_versions(),
             )
             result = retrain(
-                kit_data,
+                kit_data.for_training(len(snapshot.vector_ids)),
                 snapshot.state,
                 evasions=kit.evasions,
                 blend=provenance.blend,

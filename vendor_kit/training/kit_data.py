@@ -35,9 +35,9 @@ class KitData:
         """The same rows and base, with these fields of the recipe changed."""
         return replace(self, recipe=self.recipe.model_copy(update=changes))
 
-    def for_training(self) -> KitData:
-        """The same, with as many of its sets kept in memory as fit. Each is read many times."""
-        room, kept = _CELLS_KEPT, {}
+    def for_training(self, local_rows: int = 0) -> KitData:
+        """The same, with those of its sets kept in memory that fit beside so many other rows."""
+        room, kept = _CELLS_KEPT - local_rows * self.training.width, {}
         for name in ("training", "calibration", "holdout"):
             rows = getattr(self, name)
             if (cells := len(rows) * rows.width) <= room:
