@@ -14,6 +14,7 @@ from agent.store.site import Site
 from agent.store.vectors import places
 from vendor_kit.common.arrays import Flags, Floats, Indices, Vectors
 from vendor_kit.common.errors import InsituError
+from vendor_kit.features.kernels import stop_interpreting
 from vendor_kit.features.result import Extraction
 from vendor_kit.model.forests import Model
 from vendor_kit.model.scoring import sigmoid
@@ -55,6 +56,7 @@ class Classifier:
 
     def warm(self) -> None:
         """Load the compiled code now, and not at the first file."""
+        stop_interpreting()
         self.score(np.zeros((1, len(self.model.columns)), np.float32))
 
     def score(self, vectors: Vectors) -> Scored:

@@ -82,6 +82,5 @@ class ScanSession:
 
             scanner = Scanner(stack.enter_context(Site.open(self._home)), pool)
             stack.callback(scanner.recorder.close)
-            scanner.classifier().warm()
             self._resources = stack.pop_all()
         return scanner

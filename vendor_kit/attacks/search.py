@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vendor_kit.common.arrays import Floats, Indices, Vectors
-from vendor_kit.features.kernels import kernel
-from vendor_kit.model.scoring import child, forest_margins, inner, leaf
+from vendor_kit.features.kernels import inner, kernel
+from vendor_kit.model.scoring import child, forest_margins, leaf
 from vendor_kit.model.trees import Nodes
 
 _DRAWS_PER_TRY = 40  # most draws change nothing that a tree looks at, and cost no try

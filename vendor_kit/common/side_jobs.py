@@ -15,10 +15,11 @@ class Once[Result]:
 
     def __call__(self) -> Result:
         """The result. If the work fails, the next call tries it again."""
-        with self._lock:
-            if not self._results:
-                self._results.append(self._work())
-            return self._results[0]
+        if not self._results:
+            with self._lock:
+                if not self._results:
+                    self._results.append(self._work())
+        return self._results[0]
 
 
 class SideJobs:

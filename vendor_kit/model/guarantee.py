@@ -12,7 +12,7 @@ import numpy as np
 
 from vendor_kit.common.arrays import Flags, Floats, Vectors
 from vendor_kit.common.records import Record
-from vendor_kit.features.kernels import kernel
+from vendor_kit.features.kernels import light_kernel
 from vendor_kit.model.trees import Nodes
 
 
@@ -63,7 +63,7 @@ def breaking_columns(nodes: Nodes, control: Control) -> list[int]:
     return sorted(set(nodes.column[broken].tolist()))
 
 
-@kernel
+@light_kernel(lambda nodes: len(nodes.column))
 def _output_ranges(nodes: Nodes) -> tuple[Floats, Floats]:
     """The lowest and highest leaf below each node. Children stand after their parents."""
     lowest, highest = nodes.value.copy(), nodes.value.copy()

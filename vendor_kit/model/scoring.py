@@ -1,29 +1,18 @@
 """Compiled walks through flat trees."""
 
 import math
-from collections.abc import Callable
-from typing import cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from vendor_kit.common.arrays import Floats, Vectors
-from vendor_kit.features.kernels import kernel
+from vendor_kit.features.kernels import inner, light_kernel
 from vendor_kit.model.trees import Nodes
 
 _BLOCK_ROWS = 128  # rows that pass each split together, in the processor's vector registers
+_USUAL_DEPTH = 10
 _TILE_ROWS = 16
 _FEWEST_FOR_A_BLOCK = 12
-
-
-def inner[**Arguments, Result](
-    function: Callable[Arguments, Result],
-) -> Callable[Arguments, Result]:
-    """A kernel's helper. It cannot allocate, and so skips the counting of references to arrays,
-    which would cost twenty times its work."""
-    compiled = numba.njit(function, _nrt=False, forceinline=True, error_model="numpy")
-    return cast(Callable[Arguments, Result], compiled)
 
 
 @inner
@@ -77,7 +66,13 @@ def _transpose(tile: Vectors, columns: NDArray[np.uintp], block: Vectors, first:
             block[column, np.uintp(first + row)] = tile[row, column]
 
 
-@kernel
+def _steps(nodes: Nodes, vectors: Vectors) -> int:
+    if len(vectors) < _FEWEST_FOR_A_BLOCK:
+        return _USUAL_DEPTH * len(nodes.roots) * len(vectors)
+    return len(nodes.column) * (len(vectors) + _BLOCK_ROWS)
+
+
+@light_kernel(_steps)
 def forest_margins(nodes: Nodes, vectors: Vectors) -> Floats:
     """A row for each vector, a column for each forest."""
     trees, totals = len(nodes.roots), np.zeros((len(nodes.offsets), len(vectors)))
@@ -112,7 +107,7 @@ def forest_margins(nodes: Nodes, vectors: Vectors) -> Floats:
     return totals.T + nodes.offsets
 
 
-@kernel
+@light_kernel(steps=len)
 def sigmoid(margins: Floats) -> Floats:
     """Margins as scores between 0 and 1."""
     # NumPy's exp can differ in the last bit with the array's length; this one cannot.

@@ -6,6 +6,7 @@ cannot rescore only the trees that one changed column touches. So it trains, and
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -77,58 +78,77 @@ def _parse(text: str) -> Booster:
     if not blocks:
         raise ValueError("it has no trees")
     names = tuple(header["feature_names"].split(" "))
-    gains = np.zeros(len(names))
-    trees = [_parse_tree(fields(block), gains) for block in blocks]
-    return Booster(body + finished + "\n", names, summed(trees), gains)
+    return Booster(body + finished + "\n", names, *_parse_trees(list(map(fields, blocks)), names))
 
 
-def _parse_tree(tree: dict[str, str], gains: Floats) -> Nodes:
-    leaves = int(tree["num_leaves"])
+def _parse_trees(trees: list[dict[str, str]], names: Sequence[str]) -> tuple[Nodes, Floats]:
+    """All at once, since a scan of one file would otherwise spend most of its time here."""
+    leaves = np.array([int(tree["num_leaves"]) for tree in trees], np.int32)
     splits = leaves - 1
 
-    def numbers(key: str, count: int) -> Floats:
-        values = np.array(tree[key].split() if count else [], float)
-        if len(values) != count or np.isnan(values).any():
+    def numbers(key: str, counts: NDArray[np.int32]) -> Floats:
+        wanted = counts.tolist()
+        texts = [tree[key].split() if n else [] for tree, n in zip(trees, wanted, strict=True)]
+        values = np.fromiter(map(float, chain.from_iterable(texts)), float)
+        if list(map(len, texts)) != wanted or np.isnan(values).any():
             raise ValueError(f"a tree's {key} is damaged")
         return values
 
     output = numbers("leaf_value", leaves)
-    column = numbers("split_feature", splits).astype(np.int32)
+    tested = numbers("split_feature", splits).astype(np.int32)
     kind = numbers("decision_type", splits).astype(np.int32)
-    threshold = numbers("threshold", splits)
     links = np.column_stack([numbers("left_child", splits), numbers("right_child", splits)])
-    children = np.where(links < 0, splits - links - 1, links).astype(np.int32)
-    if tree.get("is_linear", "0") != "0" or (kind & _MISSING_KIND == _ZERO_IS_MISSING).any():
+    is_linear = any(tree.get("is_linear", "0") != "0" for tree in trees)
+    if is_linear or (kind & _MISSING_KIND == _ZERO_IS_MISSING).any():
         raise InsituError(
             "The model was trained with linear_tree or zero_as_missing, which a kit cannot score.",
             "Train it without them, or build without --model.",
         )
+    # Each tree's splits come first, and then its leaves.
+    is_split = np.repeat(np.tile([True, False], len(trees)), np.ravel([splits, leaves], "F"))
+    ends = np.cumsum(splits + leaves)
+    roots, at = ends - splits - leaves, np.flatnonzero(is_split)
+    owner = np.repeat(np.arange(len(trees)), splits)[:, None]
+    links = roots[owner] + np.where(links < 0, splits[owner] - links - 1, links)
     # Links only point forward, so every walk ends at a leaf.
-    forward = (children > np.arange(splits)[:, None]) & (children < splits + leaves)
-    if not forward.all() or (column < 0).any() or not np.isfinite(output).all():
+    forward = (links >= at[:, None] + 1) & (links < ends[owner])
+    if not forward.all() or (tested < 0).any() or not np.isfinite(output).all():
         raise ValueError("a tree's nodes are damaged")
-    np.add.at(gains, column, numbers("split_gain", splits))
+    gains = np.zeros(len(names))
+    np.add.at(gains, tested, numbers("split_gain", splits))
 
-    words = np.zeros(splits + leaves, np.int32)
-    categories = np.array(tree.get("cat_threshold", "").split(), np.uint32)
-    if len(categorical := np.flatnonzero(kind & _CATEGORICAL)):
-        bounds = np.array(tree["cat_boundaries"].split(), np.int32)
-        if bounds[0] != 0 or bounds[-1] != len(categories) or (np.diff(bounds) <= 0).any():
-            raise ValueError("a tree's categories are damaged")
-        sets = threshold[categorical].astype(np.intp)
-        words[categorical] = np.diff(bounds)[sets]
-        threshold[categorical] = bounds[:-1][sets]
-    ends = np.arange(splits, splits + leaves, dtype=np.int32)
-    return Nodes(
-        roots=np.zeros(1, np.int32),
-        forest=np.zeros(1, np.int32),
+    column, value = np.full(len(is_split), -1, np.int32), np.empty(len(is_split))
+    children = np.arange(len(is_split), dtype=np.int32).repeat(2).reshape(-1, 2)
+    column[at], children[at] = tested, links
+    value[at], value[~is_split] = numbers("threshold", splits), output
+    words, categories = np.zeros(len(is_split), np.int32), []
+    categorical = kind & _CATEGORICAL > 0
+    for number in np.unique(owner[categorical]):
+        own = at[categorical & (owner[:, 0] == number)]
+        bounds, sets = _category_sets(trees[number])
+        chosen = value[own].astype(np.intp)
+        words[own], value[own] = np.diff(bounds)[chosen], bounds[:-1][chosen] + len(categories)
+        categories += sets
+    nodes = Nodes(
+        roots=roots.astype(np.int32),
+        forest=np.zeros(len(trees), np.int32),
         offsets=np.zeros(1),
-        column=np.concatenate([column, np.full(leaves, -1, np.int32)]),
-        value=np.concatenate([threshold, output]),
-        children=np.concatenate([children, np.column_stack([ends, ends])]),
+        column=column,
+        value=value,
+        children=children,
         category_words=words,
-        categories=categories,
+        categories=np.array(categories, np.uint32),
     )
+    return nodes, gains
+
+
+def _category_sets(tree: dict[str, str]) -> tuple[NDArray[np.int32], list[str]]:
+    """Where each of a tree's sets begins and ends, and their words."""
+    words = tree.get("cat_threshold", "").split()
+    bounds = np.array(tree["cat_boundaries"].split(), np.int32)
+    if bounds[0] != 0 or bounds[-1] != len(words) or (np.diff(bounds) <= 0).any():
+        raise ValueError("a tree's categories are damaged")
+    return bounds, words
 
 
 def side_by_side(parts: Sequence[Nodes]) -> Nodes:
