@@ -11,16 +11,19 @@ from dataclasses import dataclass
 from itertools import chain, islice, product
 from typing import Any
 
+import numpy as np
 from sqlalchemy import ColumnElement, Connection, exists, or_, select, true
 
 from agent.store import path_index
 from agent.store.corrections import Corrected
 from agent.store.dialects import among
 from agent.store.schema import files, sightings
+from vendor_kit.common.arrays import Flags
 
 VERDICTS = ("malicious", "benign", "error", "skipped", "unscanned")
 _HASH_PREFIX = re.compile("[0-9a-f]{4,64}")
 _FEW_FILES = 500
+_MOST_ALLOWED = 200_000
 _SIGHTINGS_AT_ONCE = 256
 
 
@@ -128,10 +131,36 @@ def _ids(connection: Connection, search: Search, most: int) -> Iterator[int]:
         return chain(by_hash, _sighted(connection, iter([sightings.c.id.in_(its)]), *wanted))
     if of_file:
         wanted.append(exists().where(files.c.id == sightings.c.file_id, *of_file))
-    stretches = path_index.candidates(connection, text)
+    stretches = path_index.candidates(
+        connection, text, lambda: _sightings_allowed(connection, search) if of_file else None
+    )
     if search.channel and _is_rare(connection, search.channel):
         stretches = iter([true()])  # the index of channels leads to its few sightings
     return chain(by_hash, _sighted(connection, stretches, *wanted))
+
+
+def _sightings_allowed(connection: Connection, search: Search) -> Flags | None:
+    """Marks the ids whose file matches, and ends with an unmarked one. None if too many do."""
+    theirs = select(sightings.c.id).join_from(files, sightings).where(*_bounds(search))
+    ids: list[int] = []
+    for stretch in _state_stretches(search):
+        ids += connection.scalars(theirs.where(stretch).limit(_MOST_ALLOWED - len(ids))).all()
+    if len(ids) == _MOST_ALLOWED:
+        return None
+    marks = np.zeros(max(ids, default=0) + 2, bool)
+    marks[ids] = True
+    return marks
+
+
+def _state_stretches(search: Search) -> list[ColumnElement[bool]]:
+    """Each state has its own stretch of the index."""
+    states = _states(search)
+    if states is None and search.cluster is None:
+        return [true()]
+    return [
+        (files.c.corrected == corrected.value) & (files.c.verdict == verdict)
+        for corrected, verdict in (product(Corrected, VERDICTS) if states is None else states)
+    ]
 
 
 def _is_rare(connection: Connection, channel: str) -> bool:
@@ -140,19 +169,12 @@ def _is_rare(connection: Connection, channel: str) -> bool:
 
 
 def _latest(connection: Connection, search: Search, most: int) -> Iterator[int]:
-    """Heeds neither text nor channel. Each state has its own stretch of the index."""
+    """Heeds neither text nor channel."""
     newest = select(files.c.last_seen, files.c.id).where(*_bounds(search))
     newest = newest.order_by(files.c.last_seen.desc(), files.c.id.desc()).limit(most)
-    states = _states(search)
-    if states is None and search.cluster is not None:
-        states = list(product(Corrected, VERDICTS))
-    stretches = [
-        (files.c.corrected == corrected.value) & (files.c.verdict == verdict)
-        for corrected, verdict in states or ()
-    ]
     runs = [
         list(map(tuple, connection.execute(newest.where(stretch))))
-        for stretch in ([true()] if states is None else stretches)
+        for stretch in _state_stretches(search)
     ]
     return (id_ for _, id_ in islice(heapq.merge(*runs, reverse=True), most))
 

@@ -8,7 +8,7 @@ bytes count as a trigram that begins with zeros, which no path has.
 
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -18,11 +18,13 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from agent.store.database import Database
 from agent.store.dialects import among, insert_many
 from agent.store.schema import path_blocks, path_trigrams, sightings
+from vendor_kit.common.arrays import Flags
 
 BLOCK = 16_384
 _TRIGRAM_BITS = 14
 _PATHS_AT_ONCE = 512
 _IDS_AT_ONCE = 256
+_PATIENCE = 12  # times that many ids, which cost about as much as asking what is allowed
 _MOST_TRIGRAMS = 12  # of a query; more would hardly narrow it
 
 
@@ -48,8 +50,13 @@ def _in_block(block: int | ColumnElement[int]) -> ColumnElement[bool]:
     return sightings.c.id.between(block * BLOCK, block * BLOCK + (BLOCK - 1))
 
 
-def candidates(connection: Connection, text: str) -> Iterator[ColumnElement[bool]]:
-    """Conditions that between them cover every sighting that holds `text`, the newest first."""
+def candidates(
+    connection: Connection, text: str, allowed: Callable[[], Flags | None] = lambda: None
+) -> Iterator[ColumnElement[bool]]:
+    """Conditions that between them cover every sighting that holds `text`, the newest first.
+
+    A caller that reads on and on is asked once which ids are `allowed`, and spared the others.
+    """
     data = text.encode()
     wanted = np.unique(_trigrams(data, min(len(data), 3))).tolist()
     if not wanted:
@@ -68,11 +75,15 @@ def candidates(connection: Connection, text: str) -> Iterator[ColumnElement[bool
     bitmaps = select(parts.block, parts.bitmap).where(
         parts.block.in_(complete), among(parts.trigram, wanted)
     )
+    given, marks = 0, None
     with connection.execute(bitmaps.order_by(parts.block.desc())) as rows:
         for block, its_rows in groupby(rows, lambda row: row[0]):
             ids = _common_bits(row[1] for row in its_rows)[::-1] + block * BLOCK
-            for start in range(0, len(ids), _IDS_AT_ONCE):
-                yield among(sightings.c.id, ids[start : start + _IDS_AT_ONCE].tolist())
+            while len(ids := ids if marks is None else ids[marks.take(ids, mode="clip")]):
+                yield among(sightings.c.id, ids[:_IDS_AT_ONCE].tolist())
+                ids, given = ids[_IDS_AT_ONCE:], given + 1
+                if given == _PATIENCE:
+                    marks = allowed()
 
 
 def _rarest(connection: Connection, wanted: list[int]) -> list[int]:

@@ -68,7 +68,7 @@ def progress_bar() -> Iterator[Progress]:
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[count]}"),
         progress.TimeElapsedColumn(),
         console=console.Console(stderr=True, soft_wrap=True),
         transient=True,
@@ -80,7 +80,16 @@ def progress_bar() -> Iterator[Progress]:
             if step not in tasks:
                 while tasks:
                     bar.remove_task(tasks.popitem()[1])
-                tasks[step] = bar.add_task(printable(step), total=total)
-            bar.update(tasks[step], completed=done, total=total)
+                tasks[step] = bar.add_task(printable(step), total=total, count="")
+            count = f"{done:,} of {total:,}" if total else f"{done:,}" if done else ""
+            bar.update(tasks[step], completed=done, total=total, count=count)
 
         yield report
+
+
+@contextmanager
+def waiting(step: str) -> Iterator[None]:
+    """Show that a step is under way, where its length is not known."""
+    with progress_bar() as progress:
+        progress(step, 0, None)
+        yield

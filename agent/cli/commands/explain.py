@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agent.cli.context import HomeOption, open_site
-from vendor_kit.cli.terminal import JsonOption, print_json
+from vendor_kit.cli.terminal import JsonOption, print_json, waiting
 
 app = typer.Typer()
 
@@ -33,7 +33,7 @@ def explain(
         from agent.explain import subject as explain_subject
         from agent.scanning.classifier import Classifier
 
-        with site.database.reading() as connection:
+        with site.database.reading() as connection, waiting("Finding similar files"):
             classifier = Classifier.load(site, connection, model)
             if row is None:
                 subject = explain_subject.find_subject(connection, classifier, target, pool)

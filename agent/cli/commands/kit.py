@@ -1,13 +1,14 @@
 """kit install."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agent.cli.context import HomeOption, actor, open_site
-from vendor_kit.cli.terminal import JsonOption, note, print_json, say
+from vendor_kit.cli.terminal import JsonOption, note, print_json, say, waiting
 from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def install(
     from agent.kits.upgrade import install_kit, keep_retraining, preview
 
     def confirm(upgrade: Upgrade) -> None:
+        verifying.close()
         for line in _changes(upgrade):
             note(line) if as_json else say(line)
         if yes or not upgrade.ends_retraining:
@@ -43,9 +45,11 @@ def install(
         if not typer.confirm("Install it, and end retraining?", err=True):
             raise InsituError("The kit was not installed.", "Ask the vendor for a kit with rows.")
 
-    with open_site(home) as site:
+    with open_site(home) as site, ExitStack() as verifying:
+        verifying.enter_context(waiting("Verifying the kit"))
         if dry_run:
             upgrade = preview(site, path)
+            verifying.close()
             print_json(upgrade) if as_json else print(*_changes(upgrade), sep="\n")
             return
         done = install_kit(site, path, actor(), confirm)

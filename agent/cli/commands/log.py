@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent.cli.context import HomeOption, open_site, pass_on_home, site_home
-from vendor_kit.cli.terminal import JsonOption, note, print_json, say
+from vendor_kit.cli.terminal import JsonOption, note, print_json, say, waiting
 from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def verify(
 
     as_json = context.obj or as_json
     witnessed = _witnessed(head or [], heads, site_home(home))
-    with open_site(home) as site, site.database.reading() as connection:
+    with open_site(home) as site, site.database.reading() as connection, waiting("Verifying"):
         result = verify_log(connection, witnessed)
     if as_json:
         print_json(result)

@@ -7,7 +7,7 @@ import typer
 
 from agent import Site
 from agent.cli.context import HomeOption, site_home
-from vendor_kit.cli.terminal import JsonOption, print_json, say
+from vendor_kit.cli.terminal import JsonOption, print_json, say, waiting
 from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
@@ -38,7 +38,7 @@ def report(
     if not (output or preview):
         raise InsituError("The report needs a file.", "Give -o FILE, or --preview to read it.")
     output = None if preview else output
-    with Site.open(site_home(home)) as site:
+    with Site.open(site_home(home)) as site, waiting("Measuring the active model"):
         outgoing = site.report(output, with_overlap=with_overlap)
     if as_json:
         keys = {"signed_by": outgoing.signed_by, "sealed_to": outgoing.sealed_to}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent.cli.context import HomeOption, actor, open_site
-from vendor_kit.cli.terminal import JsonOption, note, print_json, print_table, say
+from vendor_kit.cli.terminal import JsonOption, note, print_json, print_table, say, waiting
 from vendor_kit.common.errors import InsituError
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ def review(
             "Remove it, or give a new name.",
         )
     with open_site(home) as site:
-        items = review_list(site, count, days)
+        with waiting("Scoring recent files"):
+            items = review_list(site, count, days)
         if output:
             _write_sheet(output, items)
             note(f"Wrote {output}. Fill in its label column, then: insitu label import {output}")

@@ -9,7 +9,7 @@ from agent import Site
 from agent.cli.commands.hosts import print_hosts, remind_of_sandbox
 from agent.cli.context import HomeOption, site_home
 from agent.cli.database_url import DatabaseOption
-from vendor_kit.cli.terminal import JsonOption, print_json, say
+from vendor_kit.cli.terminal import JsonOption, print_json, say, waiting
 
 app = typer.Typer()
 
@@ -24,7 +24,8 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Verify a kit and start a site from it."""
-    Site.create(site_home(home), kit, trust, name=name, database=database).close()
+    with waiting("Verifying and copying the kit"):
+        Site.create(site_home(home), kit, trust, name=name, database=database).close()
     status(home, as_json)
     if database and database.startswith("postgres"):
         remind_of_sandbox(home)

@@ -46,6 +46,9 @@ def test_any_search_finds_what_reading_every_row_finds(site, monkeypatch, seed):
     monkeypatch.setattr(path_index, "BLOCK", 64)
     monkeypatch.setattr(file_search, "_FEW_FILES", 30)
     monkeypatch.setattr(file_search, "_SIGHTINGS_AT_ONCE", 16)
+    monkeypatch.setattr(path_index, "_IDS_AT_ONCE", 4)
+    monkeypatch.setattr(path_index, "_PATIENCE", 1 + seed)
+    monkeypatch.setattr(file_search, "_MOST_ALLOWED", 250)
     rng, now = random.Random(seed), time.time()
     known = [some_digests(rng) for _ in range(150)]
     made = [

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vendor_kit.cli.terminal import JsonOption, note, print_json, say
+from vendor_kit.cli.terminal import JsonOption, note, print_json, say, waiting
 from vendor_kit.common.errors import InsituError
 
 app = typer.Typer()
@@ -63,7 +63,7 @@ def audit(
             )
         if not roster.exists():
             note(f"Starting a roster in {roster}. Keep it: later audits check sites against it.")
-        with rosters.open_roster(roster, manifest.lineage) as known:
+        with rosters.open_roster(roster, manifest.lineage) as known, waiting("Checking reports"):
             for name in forget or ():
                 rosters.forget(known, name)
             admission = admit(receive(paths, private, opened), known)
