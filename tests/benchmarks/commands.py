@@ -1,4 +1,4 @@
-"""The commands from keygen to rollback, each as a process, on an input and on ten times as much.
+"""The commands from keygen to audit, each as a process, on an input and on ten times as much.
 
 Rows are real Android apps, drawn at random, with one correction for every 100 of them. The
 baseline is `insitu --version`: the cost of starting at all.
@@ -42,21 +42,39 @@ def time_commands(folder, table, count, runner, settings):
     def vendor(*arguments):
         figures[arguments[0]] = timed(runner, "insitu-vendor", *arguments)
 
-    def site(*arguments):
-        figures[arguments[0]] = timed(runner, "insitu", "--home", folder / "site", *arguments)
+    def site(words, *arguments, home="site"):
+        line = "--home", folder / home, *words.split(), *arguments
+        figures[words] = timed(runner, "insitu", *line)
 
     vendor("keygen", folder)
     vendor("build", rows, *key, "-o", kit, "--config", config)
     vendor("inspect", kit, *trust)
     site("init", "--kit", kit, *trust)
     site("score", rows, "-o", folder / "scored.parquet")
-    site("label", "import", corrections)
+    site("score --record", rows, "-o", folder / "recorded.parquet")
+    site("label import", corrections)
     site("retrain")
     site("show", 1)
     site("models")
     site("status")
     site("replay", 1)
     site("approve", 1)
+    site("explain", rows, "--row", 1)
+    site("report", "-o", folder / "site.report")
+    vendor("audit", folder / "site.report", "--kit", kit, "--key", folder / "report.key")
+    site("backup", folder / "backup")
+    site("restore", folder / "backup", home="restored")
+    site("token create", "sensor", "--role", "scanner")
+    for words in (
+        "review --list",
+        "alerts",
+        "files",
+        "drift",
+        "label list",
+        "log verify",
+        "doctor",
+    ):
+        site(words)
     site("rollback")
     site("reject", 1)
     with Site.open(folder / "site") as opened:

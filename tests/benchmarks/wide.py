@@ -25,6 +25,7 @@ from vendor_kit.kit.kit_file import open_kit
 from vendor_kit.kit.plan import BuildSettings
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.trees import Booster
+from vendor_kit.tables.read import read_batches
 from vendor_kit.tables.write import TableWriter
 
 GROUPS = np.array([name.split(".")[0] for name in COLUMNS])
@@ -84,33 +85,56 @@ def in_house(base, count):
     return vectors[base.flags(vectors)][:count]
 
 
+def write_table(path, parts):
+    with TableWriter(path) as writer:
+        for table in parts:
+            writer.write(table)
+    return path
+
+
+def local_table(path, count):
+    """Labelled rows that no kit has."""
+    (model, median), vectors = _labeller(), draw(count, np.random.default_rng(3))
+    return write_table(path, [as_table(COLUMNS, vectors, model.margins(vectors) > median)])
+
+
 def retrain_figures(folder, training_rows, settings, repeats=1):
-    """Build a kit in `folder`, correct one kind of false positive at a site, and retrain."""
+    """Build a kit in `folder`, and retrain at a site before and after it corrects one kind of
+    false positive."""
+    rows = write_table(folder / "rows.parquet", tables(training_rows))
     started = time.perf_counter()
-    path, home = build(folder, tables(training_rows), settings=settings), folder / "site"
+    path, home = build(folder, read_batches([rows]), settings=settings), folder / "site"
     build_seconds = time.perf_counter() - started
+    rows.unlink()
     with open_kit(path, None) as kit:
         local, holdout = in_house(kit.base, 2 * CORRECTIONS), kit.kit_data.holdout
-        with TableWriter(folder / "local.parquet") as writer:
-            writer.write(as_table(COLUMNS, local[::2], np.zeros(len(local[::2]))))
+        corrected = as_table(COLUMNS, local[::2], np.zeros(len(local[::2])))
         insitu = partial(support.invoke, "insitu", "--home", home)
         insitu("init", "--kit", path, "--trust", folder / "vendor.pub")
-        insitu("label", "import", folder / "local.parquet")
+        first_day = [timed_retrain(home)[0] for _ in range(repeats - 1)]
+        insitu("label", "import", write_table(folder / "local.parquet", [corrected]))
         seconds, gigabytes = np.median([timed_retrain(home) for _ in range(repeats)], axis=0)
         with Site.open(home) as site, site.database.reading() as connection:
-            model = models.load(site, models.entry(connection, 1))
-            found = Assessment.model_validate_json(models.detail(connection, 1, "assessment"))
+            latest = models.entries(connection)[-1]
+            model, found = (
+                models.load(site, latest),
+                models.detail(connection, latest.number, "assessment"),
+            )
+        found = Assessment.model_validate_json(found)
+        main = Model(COLUMNS, model.forests[:1])
         return {
             "training rows": len(kit.kit_data.training),
-            "making rows and building, seconds": round(build_seconds),
+            "build seconds": round(build_seconds),
             "kit megabytes": round(path.stat().st_size / 1e6),
             "hardening": kit.manifest.recipe.hardening.model_dump(),
             "tried": {
                 t.step: round(100 * t.extra_missed, 1) for t in kit.manifest.findings.affordability
             },
+            "first day's seconds": [round(each, 1) for each in first_day],
             "seconds": round(seconds, 1),
             "peak gigabytes": round(gigabytes, 2),
             "AUC": round(roc_auc_score(holdout.labels, holdout.margins(model)), 5),
+            "its main forest's AUC": round(roc_auc_score(holdout.labels, holdout.margins(main)), 5),
             "the base's AUC": round(roc_auc_score(holdout.labels, holdout.margins(kit.base)), 5),
             "blocked by": [f"{c.name}: {c.reason}" for c in found.gate.checks if c.blocks],
             "unseen false alarms left": f"{model.flags(local[1::2]).sum()} of {len(local[1::2])}",
