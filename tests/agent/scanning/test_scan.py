@@ -193,3 +193,25 @@ def test_help_and_a_served_scan_load_no_heavy_library(daemon, line):
     assert done.stdout
     assert "typer" in loaded
     assert not loaded & {"numpy", "sqlalchemy", "numba", "lightgbm"}
+
+
+def test_a_scan_of_one_file_loads_no_compiler_and_gives_the_same_score(home, samples, corpus):
+    def scan(*paths):
+        line = [BIN / "insitu", "--home", home, "scan", *paths, "--json"]
+        done = subprocess.run([sys.executable, "-X", "importtime", *line], capture_output=True)
+        return json_lines(done)[-1], b" numba\n" in done.stderr
+
+    alone, among_many = scan(samples.good), scan(*sorted(corpus.rglob("*.pyd")), samples.good)
+    assert alone[0]["score"] > 0
+    assert (alone, among_many) == ((among_many[0], False), (alone[0], True))
+
+
+def test_a_slow_command_shows_its_step_on_a_terminal_and_keeps_its_output_clean(home):
+    ours, theirs = os.openpty()
+    line, env = [BIN / "insitu", "--home", home, "review", "--json"], os.environ | {"TERM": "xterm"}
+    done = subprocess.run(line, stdout=subprocess.PIPE, stderr=theirs, env=env)
+    shown = os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    assert b"Scoring recent files" in shown
+    assert json_lines(done) == [{"files": []}]

@@ -46,6 +46,7 @@ def test_attacks_find_the_same_variants_on_any_number_of_threads(synthetic):
     assert all(np.array_equal(a.variants, b.variants) for a, b in zip(*found, strict=True))
 
 
+@pytest.mark.usefixtures("shared")
 @pytest.mark.parametrize("share", [0, 0.03, 0.5, 1])
 def test_trees_restricted_to_some_columns_score_every_variant_as_the_whole_trees_do(share):
     """The published model has splits on categories too."""

@@ -4,7 +4,11 @@ import lightgbm
 import numpy as np
 import pytest
 
+from tests.benchmarks import wide
+from tests.ember_mock import model_text
 from vendor_kit.common.errors import InsituError
+from vendor_kit.features.kernels import kernel_input, stop_interpreting
+from vendor_kit.model import scoring
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.trees import Booster
 
@@ -52,3 +56,13 @@ def test_a_damaged_model_is_refused_or_still_scores():
         else:
             assert np.isfinite(model.margins(vectors)).all()
     assert refused > 30
+
+
+@pytest.mark.usefixtures("shared")
+def test_python_and_compiled_code_score_alike_to_the_last_bit():
+    nodes = Booster.parse(model_text().decode()).nodes
+    rows = kernel_input(wide.draw(11, np.random.default_rng(0)))
+    stop_interpreting()
+    margins = scoring.forest_margins(nodes, rows)
+    assert np.array_equal(scoring.forest_margins.function(nodes, rows), margins)
+    assert np.array_equal(scoring.sigmoid.function(margins[:, 0]), scoring.sigmoid(margins[:, 0]))

@@ -15,7 +15,8 @@ from vendor_kit.training.candidate import Forests
 from vendor_kit.training.local import restraining_scans
 from vendor_kit.training.plain import train_certified
 from vendor_kit.training.retrain import SiteState, first_day_model, retrain
-from vendor_kit.training.settings import Learner
+from vendor_kit.training.settings import Hardening, Learner
+from vendor_kit.training.site_forests import SiteTrainer, TrainingSet
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -121,6 +122,23 @@ def test_a_retrain_gives_the_same_model_and_findings_on_any_number_of_threads(sy
     assert alone.candidate.model.digest == shared.candidate.model.digest
     assert alone.assessment == shared.assessment
     assert alone.assessment.held_out.false_positives_fixed.total == 30
+
+
+def test_both_forests_grow_with_the_corrections(synthetic):
+    """With a first day's trees, a year of corrections is left half learnt."""
+    kit_data = synthetic.with_recipe(
+        hardening=Hardening(base_share=0.5, evasions=0), learner=Learner(trees=20)
+    )
+    rows = synthetic_rows(len(kit_data.training) // 4, 0, 5)
+    trees = []
+    for count in (0, len(rows) // 2, len(rows)):
+        trainer = SiteTrainer(kit_data, b"1", kit_data.base, local_rows(rows[:0], -1))
+        corrections = local_rows(rows[:count], 1)
+        forests = Forests.train(
+            trainer, TrainingSet(kit_data.training, corrections, kit_data.recipe.hardening)
+        )
+        trees.append([len(f.boosters[-1].nodes.roots) for f in (forests.main, forests.certified)])
+    assert np.array(trees) == pytest.approx(np.array([[10, 10], [20, 20], [30, 30]]), abs=1)
 
 
 def test_the_certified_forest_leaves_out_the_corrections_that_would_free_most_malware(synthetic):
