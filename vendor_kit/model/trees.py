@@ -121,8 +121,8 @@ def _parse_trees(trees: list[dict[str, str]], names: Sequence[str]) -> tuple[Nod
     children = np.arange(len(is_split), dtype=np.int32).repeat(2).reshape(-1, 2)
     column[at], children[at] = tested, links
     value[at], value[~is_split] = numbers("threshold", splits), output
-    words, categories = np.zeros(len(is_split), np.int32), []
-    categorical = kind & _CATEGORICAL > 0
+    words, categorical = np.zeros(len(is_split), np.int32), kind & _CATEGORICAL > 0
+    categories: list[str] = []
     for number in np.unique(owner[categorical]):
         own = at[categorical & (owner[:, 0] == number)]
         bounds, sets = _category_sets(trees[number])

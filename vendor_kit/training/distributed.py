@@ -41,7 +41,7 @@ def train_on_cluster(
                     chunks.append(arrays.from_delayed(future, cells.shape, cells.dtype))
                 progress("Sending rows", sent, len(training))
         progress("Training on the cluster", 0, None)
-        settings = parameters(recipe.learner, 0) | {"force_col_wise": True}
+        settings: dict[str, Any] = parameters(recipe.learner, 0) | {"force_col_wise": True}
         classifier = DaskLGBMClassifier(
             client=client, n_estimators=recipe.learner.trees, **settings
         )

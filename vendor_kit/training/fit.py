@@ -44,7 +44,7 @@ class _Stream:
 
     def __getitem__(self, rows: Any) -> Vectors | Floats:
         if not isinstance(rows, slice):
-            return next(self._sample).astype(float)
+            return np.array(next(self._sample), float)
         wanted = rows.stop - rows.start
         while len(self._pending) < wanted:
             batch = next(self._batches)

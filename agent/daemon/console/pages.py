@@ -8,12 +8,12 @@ from urllib.parse import urlencode
 
 from fastapi import Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from agent.daemon.api.guard import service_of
 from agent.daemon.console.sessions import Notice, Session
 from vendor_kit.cli.terminal import printable
-from vendor_kit.common.pages.render import environment
+from vendor_kit.common.pages.render import environment, with_commands
 from vendor_kit.common.wording import counted
 
 STATIC = Path(__file__).with_name("static")
@@ -27,12 +27,6 @@ def _visible(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _with_commands(sentence: str) -> Markup:
-    """For the product's own sentences, in which backticks mark a command."""
-    parts = [escape(printable(part)) for part in sentence.split("`")]
-    return Markup().join(Markup("<code>%s</code>") % p if n % 2 else p for n, p in enumerate(parts))
-
-
 def _name_and_folder(path: str) -> tuple[str, str]:
     cut = max(map(path.rfind, "/\\!")) + 1
     return (path[cut:], path[:cut]) if path[cut:] else (path, "")
@@ -40,7 +34,8 @@ def _name_and_folder(path: str) -> tuple[str, str]:
 
 _templates = environment([Path(__file__).with_name("templates")])
 _templates.finalize = _visible
-_templates.filters.update(counted=counted, commands=_with_commands, split_path=_name_and_folder)
+_templates.filters.update(counted=counted, split_path=_name_and_folder)
+_templates.filters["commands"] = lambda sentence: with_commands(printable(sentence))
 # In the addresses of the style and the script, so that an upgrade is never met by old copies.
 _templates.globals["release"] = hashlib.sha256(
     b"".join(file.read_bytes() for file in sorted(STATIC.iterdir()))

@@ -20,8 +20,16 @@ def environment(folders: Sequence[Path]) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.filters.update(percent=_percent, decimal=_decimal, thousands=_thousands)
+    made.filters.update(
+        percent=_percent, decimal=_decimal, thousands=_thousands, commands=with_commands
+    )
     return made
+
+
+def with_commands(sentence: str) -> Markup:
+    """For the product's own sentences, in which backticks mark a command. The rest is escaped."""
+    parts = enumerate(sentence.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in parts)
 
 
 def render_page(template: Path, title: str, **context: object) -> bytes:
