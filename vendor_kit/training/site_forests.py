@@ -6,7 +6,7 @@
 
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -61,37 +61,21 @@ class SiteTrainer:
     progress: Progress = silent
     side_jobs: SideJobs = field(default_factory=SideJobs)
 
+    # Neither refers back to the trainer, whose rows would then wait for the garbage collector.
     @cached_property
     def _hardener(self) -> Once[Hardener]:
-        def hardener() -> Hardener:
-            rng = keyed_rng(self.secret, "sample")
-            sample = self.kit_data.training.sample(_SAMPLE_PER_CLASS, rng).in_memory()
-            benign, malware = (sample.where(sample.labels == y).vectors() for y in (0, 1))
-            return Hardener(self.kit_data.control, benign, malware)
-
-        return Once(hardener)
+        return Once(partial(_hardener, self.kit_data, keyed_rng(self.secret, "sample")))
 
     @cached_property
-    def evasions(self) -> Once[Rows]:
-        """Of the base, which every attacker has, and of the active model, which may be stolen."""
-
-        def evasions() -> Rows:
-            self.progress("Simulating evasions", 0, None)
-            rng, base = keyed_rng(self.secret, "evasions"), self.kit_data.base
-            count = self.kit_data.recipe.hardening.evasions
-            own = 0 if self.active is base else count // 4
-            found = [self._hardener().evasions(base, count - own, rng)]
-            if own:
-                found.append(self._hardener().evasions(self.active, own, rng))
-            return _malicious(np.concatenate(found))
-
-        return Once(evasions)
+    def _evasions(self) -> Once[Rows]:
+        rng = keyed_rng(self.secret, "evasions")
+        return Once(partial(_evasions, self._hardener, self.kit_data, self.active, rng))
 
     def for_one_thread(self) -> SiteTrainer:
         """A copy for fits that run side by side. It shares the sample and the evasions."""
         single = copy(self)
         vars(single).update(threads=1, progress=self.side_jobs.until_closed, side_jobs=SideJobs())
-        vars(single).update(_hardener=self._hardener, evasions=self.evasions)
+        vars(single).update(_hardener=self._hardener, _evasions=self._evasions)
         return single
 
     def main_forest(self, training_set: TrainingSet) -> Forest:
@@ -116,7 +100,8 @@ class SiteTrainer:
             Part(_malicious(grafts), graft_weight),
         ]
         if hardening.evasions and hardening.base_weight:
-            parts.append(Part(self.evasions(), hardening.base_weight))
+            self.progress("Simulating evasions", 0, None)
+            parts.append(Part(self._evasions(), hardening.base_weight))
         settings: dict[str, Any] = {
             "feature_fraction": learner.column_share * hardening.column_share
         }
@@ -166,6 +151,24 @@ class SiteTrainer:
         weights = local.restraint_weights(self.kit_data, scans, vendor_rows)
         cut = self.active.raw_threshold - like.offset if like else 0
         return Part(scans.rows, weights, cut - _CUSHION, local=True)
+
+
+def _hardener(kit_data: KitData, rng: np.random.Generator) -> Hardener:
+    sample = kit_data.training.sample(_SAMPLE_PER_CLASS, rng).in_memory()
+    benign, malware = (sample.where(sample.labels == y).vectors() for y in (0, 1))
+    return Hardener(kit_data.control, benign, malware)
+
+
+def _evasions(
+    hardener: Once[Hardener], kit_data: KitData, active: Model, rng: np.random.Generator
+) -> Rows:
+    """Of the base, which every attacker has, and of the active model, which may be stolen."""
+    count = kit_data.recipe.hardening.evasions
+    own = 0 if active is kit_data.base else count // 4
+    found = [hardener().evasions(kit_data.base, count - own, rng)]
+    if own:
+        found.append(hardener().evasions(active, own, rng))
+    return _malicious(np.concatenate(found))
 
 
 def _share_of(forest: Forest | None, share: float) -> Forest | None:
