@@ -78,7 +78,8 @@ def run(small):
         rows = played["training_rows"] + sum(slot["rows"] for slot in played["slots"])
         figures["timeline"] = costs | {"rows": rows}
         costs, [result] = measured(folder, "insitu-vendor", "simulate", "kit", mock, "--sites", 2)
-        return figures | {"simulate": costs | {"rows": result["local_rows"]}}
+        passed = {each["corrections"]: each["passed"] for each in result["corrections"]}
+        return figures | {"simulate": costs | {"rows": result["local_rows"], "passed": passed}}
 
 
 def check(figures):

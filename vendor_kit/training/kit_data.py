@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from vendor_kit.common.arrays import Flags, Floats, Labels, Vectors
 from vendor_kit.gate.statistics import mean_cluster_size
@@ -15,6 +16,7 @@ from vendor_kit.training.settings import Recipe
 
 _REFERENCE_PER_CLASS = 1000
 _WITHIN_FAMILY = 0.9
+_FAR = 40  # raw units
 _LARGE_CELLS = 1 << 25
 _CELLS_KEPT = 160_000_000  # 640 MB
 
@@ -83,6 +85,20 @@ class KitData:
     def base_calibration_margins(self) -> Floats:
         """The base's margin for each calibration row."""
         return np.asarray(self.base_calibration.max(axis=1))
+
+    @cached_property
+    def base_shift(self) -> float:
+        """Added to the margins of the base's main forest, it makes them log-odds for these rows.
+
+        A vendor's own model may have learnt other shares or weights of the two classes.
+        """
+        if not self.recipe.on_top_of_base:
+            return 0.0
+        from scipy.optimize import brentq
+
+        margins, share = self.base_calibration[:, 0], self.calibration.labels.mean()
+        bounds = -margins.max() - _FAR, -margins.min() + _FAR
+        return float(brentq(lambda shift: expit(margins + shift).mean() - share, *bounds))
 
     @cached_property
     def base_holdout(self) -> Floats:

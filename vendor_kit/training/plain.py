@@ -37,7 +37,8 @@ def train_plain(
 def reseeded(kit_data: KitData, seed: int, threads: int = 1, progress: Progress = silent) -> Model:
     """The control for hardening: the base's main forest, trained again with another seed."""
     recipe = kit_data.recipe
-    start = kit_data.base.forests[0] if recipe.on_top_of_base else None
+    shifted = replace(kit_data.base.forests[0], offset=kit_data.base_shift)
+    start = shifted if recipe.on_top_of_base else None
     rows = kit_data.training, kit_data.calibration
     return train_plain(recipe, *rows, seed, threads, progress, start)
 

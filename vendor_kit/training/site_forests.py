@@ -30,6 +30,7 @@ from vendor_kit.training.shortlist import shortlist
 _SAMPLE_PER_CLASS = 3000
 _GRAFT_WEIGHT = 0.3  # of a correction's,
 _HEAVIEST = 10  # counted up to so many vendor rows; heavier grafts cost a large kit its accuracy
+_GRAFT_SHARE = 0.15  # of the vendor's weight, on top of the whole base
 _CUSHION = 1.0  # raw units, since the candidate's threshold is not known yet
 
 
@@ -88,16 +89,11 @@ class SiteTrainer:
         grafts = self._hardener().grafts(
             training_set.corrections.of_class(0), keyed_rng(self.secret, "grafts")
         )
-        # Against the whole base, corrections take large steps, which light grafts cannot offset.
-        graft_weight = _GRAFT_WEIGHT * (10 if hardening.base_share == 1 else 1)
-        # Once the corrections reach their cap each weighs less, and grafts must not drown them.
-        each = most_local_weight(len(vendor)) / max(1, len(training_set.corrections))
-        graft_weight *= min(_HEAVIEST, correction_weight(len(vendor)), each)
         parts = [
             local.local_part(self.kit_data, training_set.corrections, len(vendor)),
-            self._restraint(self.active.forests[0], len(vendor)),
+            self._restraint(self._main_cut, len(vendor)),
             Part(vendor),
-            Part(_malicious(grafts), graft_weight),
+            Part(_malicious(grafts), _graft_weight(training_set, len(grafts))),
         ]
         if hardening.evasions and hardening.base_weight:
             self.progress("Simulating evasions", 0, None)
@@ -108,7 +104,9 @@ class SiteTrainer:
         if hardening.gain_penalty:
             marks = keyed_rng(self.secret, "gain").random(vendor.width)
             settings["feature_contri"] = 1 - hardening.gain_penalty * marks
-        start = _share_of(self.kit_data.base.forests[0], hardening.base_share)
+        start = _share_of(
+            self.kit_data.base.forests[0], hardening.base_share, self.kit_data.base_shift
+        )
         trees = max(1, int(training_set.tree_factor * learner.trees / (2 if start else 1)))
         return self._trainer("main").fit(
             parts, trees, start=start, columns=self._columns(training_set), settings=settings
@@ -119,10 +117,11 @@ class SiteTrainer:
         if not training_set.hardening.certified_share:
             return None
         kit_data, vendor = self.kit_data, training_set.vendor
+        like = self.active.certified_forest
         affordable = local.affordable_for_certified(kit_data, training_set.corrections)
         parts = [
             local.local_part(kit_data, training_set.corrections.where(affordable), len(vendor)),
-            self._restraint(self.active.certified_forest, len(vendor)),
+            self._restraint(self.active.raw_threshold - like.offset if like else 0, len(vendor)),
             Part(vendor),
         ]
         start = _share_of(kit_data.base.certified_forest, training_set.hardening.base_share)
@@ -142,15 +141,30 @@ class SiteTrainer:
             self.kit_data, training_set.corrections, keyed_rng(self.secret, "shortlist")
         )
 
-    def _restraint(self, like: Forest | None, vendor_rows: int) -> Part:
-        """Unlabelled scans, held just under the margin at which the active model's forest alerts.
+    @property
+    def _main_cut(self) -> float:
+        is_base = self.active is self.kit_data.base
+        return self.active.raw_threshold + (self.kit_data.base_shift if is_base else 0)
+
+    def _restraint(self, cut: float, vendor_rows: int) -> Part:
+        """Unlabelled scans, held just under the `cut` at which the active model's forest alerts.
 
         Pushed any lower, they would teach that their flagged neighbours are benign.
         """
         scans = self.restraining
         weights = local.restraint_weights(self.kit_data, scans, vendor_rows)
-        cut = self.active.raw_threshold - like.offset if like else 0
         return Part(scans.rows, weights, cut - _CUSHION, local=True)
+
+
+def _graft_weight(training_set: TrainingSet, grafts: int) -> float:
+    vendor_rows = len(training_set.vendor)
+    # Once the corrections reach their cap each weighs less, and grafts must not drown them.
+    capped = most_local_weight(vendor_rows) / max(1, len(training_set.corrections))
+    weight = _GRAFT_WEIGHT * min(_HEAVIEST, correction_weight(vendor_rows), capped)
+    if training_set.hardening.base_share < 1:
+        return weight
+    # Against the whole base, a few corrections take large steps, which light grafts cannot offset.
+    return min(10 * weight, _GRAFT_SHARE * vendor_rows / max(1, grafts))
 
 
 def _hardener(kit_data: KitData, rng: np.random.Generator) -> Hardener:
@@ -171,11 +185,11 @@ def _evasions(
     return _malicious(np.concatenate(found))
 
 
-def _share_of(forest: Forest | None, share: float) -> Forest | None:
+def _share_of(forest: Forest | None, share: float, shift: float = 0) -> Forest | None:
     """Training starts from exactly the trees that are then served."""
     if not forest or not share:
         return None
-    return Forest(tuple(scaled(booster, share) for booster in forest.boosters))
+    return Forest(tuple(scaled(booster, share) for booster in forest.boosters), share * shift)
 
 
 def _malicious(vectors: Vectors) -> Rows:

@@ -9,7 +9,10 @@ import pytest
 from tests.bad_candidates import blocked_by
 from tests.traffic import local_rows, synthetic_in_house, synthetic_rows
 from vendor_kit.gate.checks import Tolerances
+from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.guarantee import ControlRules
+from vendor_kit.model.rewriting import scaled
+from vendor_kit.model.threshold import as_score
 from vendor_kit.training import fit
 from vendor_kit.training.candidate import Forests
 from vendor_kit.training.local import restraining_scans
@@ -122,6 +125,29 @@ def test_a_retrain_gives_the_same_model_and_findings_on_any_number_of_threads(sy
     assert alone.candidate.model.digest == shared.candidate.model.digest
     assert alone.assessment == shared.assessment
     assert alone.assessment.held_out.false_positives_fixed.total == 30
+
+
+@pytest.mark.parametrize("offset", [-6, 6])
+def test_a_site_learns_the_same_on_top_of_a_base_whose_scores_are_all_too_low_or_too_high(
+    synthetic, offset
+):
+    """As are those of a vendor's model that learnt other shares or weights of the classes."""
+    on_top = synthetic.with_recipe(
+        on_top_of_base=True, hardening=Hardening(base_share=1, evasions=0, certified_share=0)
+    )
+    main, cut = synthetic.base.forests[0], synthetic.base.raw_threshold
+    constant = scaled(main.boosters[0], 0)
+    recent, models = local_rows(synthetic_rows(300, 0, 3), -1), []
+    for moved in (0, offset):
+        leaves = np.where(
+            constant.nodes.column < 0, moved / len(constant.nodes.roots), constant.nodes.value
+        )
+        extra = replace(constant, nodes=constant.nodes._replace(value=leaves))
+        base = Model(
+            on_top.recipe.columns, (Forest((*main.boosters, extra)),), as_score(cut + moved)
+        )
+        models.append(retrain(replace(on_top, base=base), SiteState(b"1", recent=recent)).candidate)
+    assert models[1].calibration_margins == pytest.approx(models[0].calibration_margins, abs=0.01)
 
 
 def test_both_forests_grow_with_the_corrections(synthetic):
