@@ -15,6 +15,7 @@ from vendor_kit.features.kernels import kernel
 from vendor_kit.model.forests import Forest, Model
 from vendor_kit.model.rewriting import widened
 from vendor_kit.model.rows import Rows, batch_rows
+from vendor_kit.model.scoring import sigmoid
 from vendor_kit.training.settings import Learner, Recipe
 
 _CELLS_FOR_THREADS = 1 << 24  # below this, waking threads costs more than they save
@@ -100,6 +101,7 @@ class Part:
     weights: Floats | float = 1.0
     ceiling: float = np.inf
     local: bool = False  # few rows, whose values still need bins of their own
+    anchored: bool = False  # they aim at the score that training starts from, not at their label
 
 
 @kernel
@@ -175,17 +177,20 @@ class Trainer:
             return np.concatenate([np.broadcast_to(v, len(part.rows)) for v, part in pairs])
 
         labels = rows.labels.clip(0).astype(float)
+        anchored = for_each_row([part.anchored for part in parts])
+        if begun is not None:
+            labels = np.where(anchored, sigmoid(begun), labels)
         weights = for_each_row([part.weights for part in parts]).astype(float)
         ceilings = for_each_row([part.ceiling for part in parts])
 
         def objective(margins: Any, _: object) -> tuple[Any, Any]:
             return _gradients(margins, labels, weights, ceilings)
 
-        restrained = np.isfinite(ceilings).any()
+        own_loss = np.isfinite(ceilings).any() or anchored.any()
         threads = self.threads if len(rows) * rows.width > _CELLS_FOR_THREADS else 1
         _use_threads(threads)
         chosen = parameters(self.recipe.learner, int(self.rng.integers(2**31)))
-        if restrained:
+        if own_loss:
             chosen["objective"] = "none"
         if start:
             # Rows that `start` is sure of have next to no curvature, so a first step would be huge.
@@ -210,7 +215,7 @@ class Trainer:
         )
         booster = lightgbm.Booster(chosen, dataset.construct())
         for tree in self._on_free_threads(range(trees), threads):
-            booster.update(fobj=objective if restrained else None)
+            booster.update(fobj=objective if own_loss else None)
             self.progress("Training", tree + 1, trees)
         new = widened(booster.model_to_string(), places, width)
         return Forest((*start.boosters, new), start.offset) if start else Forest((new,))

@@ -92,7 +92,8 @@ class SiteTrainer:
         parts = [
             local.local_part(self.kit_data, training_set.corrections, len(vendor)),
             self._restraint(self._main_cut, len(vendor)),
-            Part(vendor),
+            # The whole base has learnt from far more rows, and would pick up only noise here.
+            Part(vendor, anchored=hardening.base_share == 1),
             Part(_malicious(grafts), _graft_weight(training_set, len(grafts))),
         ]
         if hardening.evasions and hardening.base_weight:

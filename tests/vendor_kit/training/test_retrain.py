@@ -150,6 +150,13 @@ def test_a_site_learns_the_same_on_top_of_a_base_whose_scores_are_all_too_low_or
     assert models[1].calibration_margins == pytest.approx(models[0].calibration_margins, abs=0.01)
 
 
+def test_on_top_of_the_whole_base_a_site_with_nothing_to_learn_keeps_its_scores(synthetic):
+    hardening = Hardening(base_share=1, evasions=0, certified_share=0)
+    on_top = synthetic.with_recipe(on_top_of_base=True, hardening=hardening)
+    margins = on_top.calibration.margins(first_day_model(on_top, b"1"))
+    assert margins == pytest.approx(on_top.base_calibration[:, 0] + on_top.base_shift, abs=0.01)
+
+
 def test_both_forests_grow_with_the_corrections(synthetic):
     """With a first day's trees, a year of corrections is left half learnt."""
     kit_data = synthetic.with_recipe(
