@@ -8,7 +8,7 @@ from vendor_kit.model.forests import Model
 from vendor_kit.model.rows import vector_digests
 from vendor_kit.model.similarity import clusters
 from vendor_kit.model.threshold import as_score
-from vendor_kit.training.assess import Baseline, GateEvidence
+from vendor_kit.training.assess import GateEvidence, HoldoutBaseline
 from vendor_kit.training.candidate import Candidate
 from vendor_kit.training.kit_data import LocalRows
 
@@ -54,7 +54,7 @@ def examined(kit_data, model, corrections=None, recent=None, unseen=None, active
     unseen = model.flags(corrections.vectors) if unseen is None else unseen
     evidence = corrections, groups, lambda: unseen, recent or none, b"secret"
     active = active or kit_data.base
-    baseline = Baseline.of(kit_data, active, corrections)
+    baseline = HoldoutBaseline.of(kit_data, active, corrections)
     return GateEvidence(kit_data, candidate, active, *evidence).assess(baseline, attempt)
 
 

@@ -48,6 +48,12 @@ def model_text():
     return lzma.decompress((SHARED / f"data/ember3/{MODEL}.xz").read_bytes())
 
 
+def real_vectors():
+    """Of the 40 real files."""
+    with gzip.open(SHARED / "data/ember3/raw-records.jsonl.gz") as lines:
+        return np.array([vectorize(json.loads(line)) for line in lines])
+
+
 @cache
 def _pool(size):
     """Records with a `%d` for each varied value, and their labels."""

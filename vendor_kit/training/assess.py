@@ -58,7 +58,7 @@ def on_holdout(
 
 
 @dataclass(frozen=True)
-class Baseline:
+class HoldoutBaseline:
     """What the gate needs of the holdout that does not wait for the candidate."""
 
     kept: Flags  # the rows that are not also corrections
@@ -74,7 +74,7 @@ class Baseline:
         active: Model,
         corrections: LocalRows,
         evasions: Sequence[Evasions] = (),
-    ) -> Baseline:
+    ) -> HoldoutBaseline:
         """Without `evasions`, evasion is not measured."""
         base, holdout = kit_data.base, kit_data.holdout
         kept = ~holdout.among(corrections.rows.digests)
@@ -99,7 +99,7 @@ class GateEvidence:
     secret: bytes
 
     def assess(
-        self, baseline: Baseline, attempt: int = 1, side_jobs: SideJobs | None = None
+        self, baseline: HoldoutBaseline, attempt: int = 1, side_jobs: SideJobs | None = None
     ) -> Assessment:
         """`attempt` counts the tries on this evidence."""
         kit_data, model, margins = self.kit_data, self.candidate.model, self.kit_data.recipe.margins

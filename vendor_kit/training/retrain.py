@@ -8,7 +8,7 @@ from vendor_kit.common.side_jobs import SideJobs
 from vendor_kit.gate.assessment import Assessment
 from vendor_kit.model.forests import Model
 from vendor_kit.model.similarity import clusters
-from vendor_kit.training.assess import Baseline, GateEvidence
+from vendor_kit.training.assess import GateEvidence, HoldoutBaseline
 from vendor_kit.training.blend_names import Blend
 from vendor_kit.training.candidate import Candidate, train_candidate
 from vendor_kit.training.cross_validation import start_cross_validation
@@ -63,7 +63,7 @@ def retrain(
         progress("Reading the kit's rows", 0, None)
         space = side_jobs.start(lambda: kit_data.space)
         load_lightgbm()
-        baseline = Baseline.of(kit_data, active, corrections, evasions)
+        baseline = HoldoutBaseline.of(kit_data, active, corrections, evasions)
         groups = clusters(space().sketch(corrections.vectors))
         restraining = restraining_scans(kit_data, active, corrections, recent)
         trainer = SiteTrainer(

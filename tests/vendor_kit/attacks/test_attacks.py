@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.benchmarks import wide
-from tests.ember_mock import model_text
+from tests.ember_mock import model_text, real_vectors
 from vendor_kit.attacks.attacker import Attack, Attacker
 from vendor_kit.attacks.search import restricted
 from vendor_kit.features.kernels import kernel_input
@@ -51,7 +50,7 @@ def test_attacks_find_the_same_variants_on_any_number_of_threads(synthetic):
 def test_trees_restricted_to_some_columns_score_every_variant_as_the_whole_trees_do(share):
     """The published model has splits on categories too."""
     rng, nodes = np.random.default_rng(0), Booster.parse(model_text().decode()).nodes
-    vector, *donors = wide.draw(41, rng)
+    vector, *donors = real_vectors()
     columns = np.flatnonzero(rng.random(len(vector)) < share)
     places = np.full(len(vector) + 1, -1, np.int32)
     places[columns] = np.arange(len(columns))

@@ -49,7 +49,7 @@ def test_without_a_home_kernels_compile_once_and_leave_the_install_alone(places,
     (home / "example.py").write_text(
         "from vendor_kit.features.kernels import kernel\n"
         "@kernel\ndef double(x): return 2 * x\n"
-        "print(double(2), len(double.stats.cache_hits))"
+        "print(double(2), len(double._compiled().stats.cache_hits))"
     )
     command = [sys.executable, home / "example.py"]
     assert [subprocess.check_output(command) for _ in range(2)] == [b"4 0\n", b"4 1\n"]

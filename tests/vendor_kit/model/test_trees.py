@@ -4,8 +4,7 @@ import lightgbm
 import numpy as np
 import pytest
 
-from tests.benchmarks import wide
-from tests.ember_mock import model_text
+from tests.ember_mock import model_text, real_vectors
 from vendor_kit.common.errors import InsituError
 from vendor_kit.features.kernels import kernel_input, stop_interpreting
 from vendor_kit.model import scoring
@@ -61,7 +60,7 @@ def test_a_damaged_model_is_refused_or_still_scores():
 @pytest.mark.usefixtures("shared")
 def test_python_and_compiled_code_score_alike_to_the_last_bit():
     nodes = Booster.parse(model_text().decode()).nodes
-    rows = kernel_input(wide.draw(11, np.random.default_rng(0)))
+    rows = kernel_input(real_vectors()[:11])
     stop_interpreting()
     margins = scoring.forest_margins(nodes, rows)
     assert np.array_equal(scoring.forest_margins.function(nodes, rows), margins)
