@@ -10,8 +10,6 @@ from agent.store.site import Site
 from vendor_kit.features.result import Extraction
 
 _GATHER_SECONDS = 0.05
-_BUSY_GATHER_SECONDS = 0.3  # amid a stream of files, since a transaction costs as much as 20 scans
-_FEWEST_OF_A_STREAM = 3
 _RETRY_SECONDS = 1
 _MOST_WAITING = 10_000
 _MOST_IN_A_TRANSACTION = 500
@@ -77,19 +75,15 @@ class Recorder:
         return len(self._waiting) < _MOST_WAITING
 
     def _run(self) -> None:
-        batch: list[ScanRecord] = []
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting or self._closed)
                 if not self._waiting:
                     return
-            since = self._waiting[0].at - _BUSY_GATHER_SECONDS
-            is_busy = sum(scan.at > since for scan in batch) >= _FEWEST_OF_A_STREAM
-            gather = _BUSY_GATHER_SECONDS if is_busy else _GATHER_SECONDS
             if not self._closed and (self.fault or len(self._waiting) < _MOST_IN_A_TRANSACTION):
-                self._hurry.wait(_RETRY_SECONDS if self.fault else gather)
+                self._hurry.wait(_RETRY_SECONDS if self.fault else _GATHER_SECONDS)
                 self._hurry.clear()
-            self._write(batch := self._waiting[:_MOST_IN_A_TRANSACTION])
+            self._write(self._waiting[:_MOST_IN_A_TRANSACTION])
             if self.fault and self._closed:
                 return
 

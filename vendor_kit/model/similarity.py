@@ -123,8 +123,8 @@ def group_rows(rows: Rows, training: Rows, space: Space, threads: int = 1) -> Gr
     novel = np.ones(len(rows), bool)
 
     def compare(batch: Vectors) -> None:
-        left = np.flatnonzero(novel)
-        novel[left[closest(sketches[left], space.sketch(batch))[0] <= NEAR_DUPLICATE]] = False
+        if len(left := np.flatnonzero(novel)):
+            novel[left[closest(sketches[left], space.sketch(batch))[0] <= NEAR_DUPLICATE]] = False
 
     with ThreadPoolExecutor(threads) as pool:
         leaders = pool.submit(clusters, sketches)

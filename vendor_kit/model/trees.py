@@ -124,7 +124,8 @@ def _parse_trees(trees: list[dict[str, str]], names: Sequence[str]) -> tuple[Nod
     words, categorical = np.zeros(len(is_split), np.int32), kind & _CATEGORICAL > 0
     categories: list[str] = []
     for number in np.unique(owner[categorical]):
-        own = at[categorical & (owner[:, 0] == number)]
+        first, last = np.searchsorted(at, (roots[number], ends[number]))
+        own = at[first:last][categorical[first:last]]
         bounds, sets = _category_sets(trees[number])
         chosen = value[own].astype(np.intp)
         words[own], value[own] = np.diff(bounds)[chosen], bounds[:-1][chosen] + len(categories)

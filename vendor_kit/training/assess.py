@@ -103,12 +103,8 @@ class GateEvidence:
     ) -> Assessment:
         """`attempt` counts the tries on this evidence."""
         kit_data, model, margins = self.kit_data, self.candidate.model, self.kit_data.recipe.margins
-        base, holdout, groups, kept = (
-            kit_data.base,
-            kit_data.holdout,
-            kit_data.groups,
-            baseline.kept,
-        )
+        base, holdout, groups = kit_data.base, kit_data.holdout, kit_data.groups
+        kept = baseline.kept
         probed = (side_jobs or SideJobs()).start(
             lambda: probe_backdoors(
                 kit_data, model, self.corrections, keyed_rng(self.secret, "holes")
